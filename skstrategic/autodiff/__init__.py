@@ -1,0 +1,43 @@
+"""First-order reverse-mode differentiation on NumPy arrays.
+
+``_core`` records and replays operations, ``_ops`` and ``_fused`` define them, and ``_check``
+tests them. Every operation also accepts plain arrays, and then returns a plain array.
+"""
+
+from ._check import check_gradient
+from ._core import Tensor, primitive, value_and_grad, value_and_row_grads, value_of, vjp
+from ._fused import dense, inner, logit_mixture, project
+from ._ops import (
+    clip,
+    concatenate,
+    exp,
+    log,
+    log_softmax,
+    reshape,
+    sigmoid,
+    softmax,
+    tanh,
+)
+
+__all__ = [
+    "Tensor",
+    "check_gradient",
+    "clip",
+    "concatenate",
+    "dense",
+    "exp",
+    "inner",
+    "log",
+    "log_softmax",
+    "logit_mixture",
+    "primitive",
+    "project",
+    "reshape",
+    "sigmoid",
+    "softmax",
+    "tanh",
+    "value_and_grad",
+    "value_and_row_grads",
+    "value_of",
+    "vjp",
+]

@@ -1,0 +1,91 @@
+"""Several steps in one primitive, for hot paths. Rows lie along the last axis."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ._core import Array, primitive
+from ._ops import Traced
+
+_MOST_FRICTION = 300.0  # keeps every product of two exponentials a normal float64
+
+
+def _shared(step: Callable[[Array], Any]) -> Callable[[Array], Any]:
+    """Let the rules of one primitive share a first step, computed once per gradient."""
+    last: list[Any] = [None, None]
+
+    def once(g: Array) -> Any:
+        if last[0] is not g:
+            last[:] = g, step(g)
+        return last[1]
+
+    return once
+
+
+@primitive
+def dense(x: Array, weights: Array, bias: Array, rectify: bool = False) -> Traced:
+    """Compute ``weights @ x + bias``, and with ``rectify`` its positive part."""
+    out = weights @ x
+    out += bias
+    if rectify:
+        np.maximum(out, 0, out=out)
+    inner = _shared(lambda g: g * (out > 0) if rectify else g)
+    return out, lambda g: weights.T @ inner(g), lambda g: inner(g) @ x.T, inner
+
+
+@primitive
+def project(weights: Array, x: Array) -> Traced:
+    """Compute ``weights[..., 0] @ x``, in a form that can keep each row's gradient."""
+    return weights[..., 0] @ x, lambda g: g[:, None] * x
+
+
+@primitive
+def logit_mixture(appeal: Array, shares: Array, cost: Array, rates: Array) -> Traced:
+    """Average a logit choice over types that pay different multiples of a cost.
+
+    ``out[s, u, i]`` is the sum over types ``c`` of ``shares[c, i]`` times the softmax over
+    ``u`` of ``appeal[u, i] - rates[c] * cost[s, u]``. The exponential splits into a factor
+    for the row and one for the type, so no array has all four axes.
+
+    Shapes are (K, n), (C, n), (K, K, 1) and (C, 1). Costs must be zero on the diagonal and
+    not negative, and a row's appeals must lie within 250 of each other.
+    """
+    cost, rates = cost[:, None, :, 0], rates[None]
+    pull = np.exp(appeal - appeal.max(axis=0))
+    ease = np.exp(-np.minimum(rates * cost, _MOST_FRICTION))  # (s, c, u)
+    inverse = ease @ pull  # (s, c, n)
+    np.reciprocal(inverse, out=inverse)
+    weight = inverse * shares
+    out = ease.mT @ weight
+    out *= pull
+
+    @_shared
+    def backward(g: Array) -> tuple[Array, Array, Array]:
+        pulled = g * pull
+        mean = ease @ pulled  # of g, over the choices of each start and type
+        mean *= inverse
+        return pulled, mean, mean * weight
+
+    def to_appeal(g: Array) -> Array:
+        back = np.tensordot(ease, backward(g)[2], axes=([0, 1], [0, 1]))
+        return np.einsum("sun,sun->un", g, out) - pull * back
+
+    def to_cost(g: Array) -> Array:
+        pulled, _, weighted_mean = backward(g)
+        paid = (ease * rates).mT
+        return pull * (paid @ weighted_mean) - pulled * (paid @ weight)
+
+    def to_rates(g: Array) -> Array:
+        pulled, _, weighted_mean = backward(g)
+        paid = ease * cost
+        expected = np.einsum("scn,scn->cn", paid @ pull, weighted_mean)
+        return expected - np.einsum("scn,scn->cn", paid @ pulled, weight)
+
+    return out, to_appeal, lambda g: backward(g)[1].sum(axis=0), to_cost, to_rates
+
+
+@primitive
+def inner(a: Array, b: Array) -> Traced:
+    """Compute ``(a * b).sum(axis=0)`` without storing the product."""
+    return np.einsum("i...,i...->...", a, b), lambda g: g * b, lambda g: g * a
