@@ -1,7 +1,7 @@
 """First-order reverse-mode differentiation on NumPy arrays.
 
-``_core`` records and replays operations, ``_ops`` and ``_fused`` define them, and ``_check``
-tests them. Every operation also accepts plain arrays, and then returns a plain array.
+``_core`` records and replays operations, ``_ops``, ``_fused`` and ``_pairwise`` define them, and
+``_check`` tests them. Every operation also accepts plain arrays, and then returns a plain array.
 """
 
 from ._check import check_gradient
@@ -10,21 +10,27 @@ from ._fused import dense, inner, logit_mixture, project
 from ._ops import (
     clip,
     concatenate,
+    erf,
     exp,
     log,
     log_softmax,
     reshape,
     sigmoid,
+    sin,
     softmax,
     tanh,
 )
+from ._pairwise import bessel_decay, distances, squared_norm
 
 __all__ = [
     "Tensor",
+    "bessel_decay",
     "check_gradient",
     "clip",
     "concatenate",
     "dense",
+    "distances",
+    "erf",
     "exp",
     "inner",
     "log",
@@ -34,7 +40,9 @@ __all__ = [
     "project",
     "reshape",
     "sigmoid",
+    "sin",
     "softmax",
+    "squared_norm",
     "tanh",
     "value_and_grad",
     "value_and_row_grads",

@@ -52,5 +52,5 @@ def check_gradient(
             claimed = np.sum(gradient * direction)
             if not abs(claimed - measured) <= tolerance * max(1, abs(measured)):
                 raise AssertionError(
-                    f"Argument {i}: the rule gives {claimed:.9g}, finite differences {measured:.9g}."
+                    f"Argument {i}: the rule gives {claimed:.9g}, but differences {measured:.9g}."
                 )

@@ -25,7 +25,24 @@ def _shared(step: Callable[[Array], Any]) -> Callable[[Array], Any]:
 
 @primitive
 def dense(x: Array, weights: Array, bias: Array, rectify: bool = False) -> Traced:
-    """Compute ``weights @ x + bias``, and with ``rectify`` its positive part."""
+    """Compute ``weights @ x + bias``, and with ``rectify`` its positive part.
+
+    Parameters
+    ----------
+    x : Tensor or ndarray of shape (n_inputs, n_rows)
+        The inputs.
+    weights : Tensor or ndarray of shape (n_units, n_inputs)
+        One row per unit.
+    bias : Tensor or ndarray of shape (n_units, 1)
+        Added to every row.
+    rectify : bool, default=False
+        Whether to replace negative results by zero.
+
+    Returns
+    -------
+    Tensor or ndarray of shape (n_units, n_rows)
+        The layer's output.
+    """
     out = weights @ x
     out += bias
     if rectify:
@@ -36,7 +53,20 @@ def dense(x: Array, weights: Array, bias: Array, rectify: bool = False) -> Trace
 
 @primitive
 def project(weights: Array, x: Array) -> Traced:
-    """Compute ``weights[..., 0] @ x``, in a form that can keep each row's gradient."""
+    """Compute ``weights[..., 0] @ x``, in a form that can keep each row's gradient.
+
+    Parameters
+    ----------
+    weights : Tensor or ndarray of shape (n_units, n_inputs, 1)
+        Shared by all rows.
+    x : ndarray of shape (n_inputs, n_rows)
+        Held constant.
+
+    Returns
+    -------
+    Tensor or ndarray of shape (n_units, n_rows)
+        The product.
+    """
     return weights[..., 0] @ x, lambda g: g[:, None] * x
 
 
@@ -48,8 +78,21 @@ def logit_mixture(appeal: Array, shares: Array, cost: Array, rates: Array) -> Tr
     ``u`` of ``appeal[u, i] - rates[c] * cost[s, u]``. The exponential splits into a factor
     for the row and one for the type, so no array has all four axes.
 
-    Shapes are (K, n), (C, n), (K, K, 1) and (C, 1). Costs must be zero on the diagonal and
-    not negative, and a row's appeals must lie within 250 of each other.
+    Parameters
+    ----------
+    appeal : Tensor or ndarray of shape (n_levels, n_rows)
+        What each level is worth. A row's appeals must lie within 250 of each other.
+    shares : Tensor or ndarray of shape (n_types, n_rows)
+        The weight of each type.
+    cost : Tensor or ndarray of shape (n_levels, n_levels, 1)
+        Of moving from ``s`` to ``u``; zero on the diagonal and not negative.
+    rates : Tensor or ndarray of shape (n_types, 1)
+        The multiple of the cost that each type pays.
+
+    Returns
+    -------
+    Tensor or ndarray of shape (n_levels, n_levels, n_rows)
+        The probability of choosing ``u`` from the start ``s``.
     """
     cost, rates = cost[:, None, :, 0], rates[None]
     pull = np.exp(appeal - appeal.max(axis=0))
@@ -87,5 +130,16 @@ def logit_mixture(appeal: Array, shares: Array, cost: Array, rates: Array) -> Tr
 
 @primitive
 def inner(a: Array, b: Array) -> Traced:
-    """Compute ``(a * b).sum(axis=0)`` without storing the product."""
+    """Compute ``(a * b).sum(axis=0)`` without storing the product.
+
+    Parameters
+    ----------
+    a, b : Tensor or ndarray
+        Of equal length along the first axis; the other axes broadcast.
+
+    Returns
+    -------
+    Tensor or ndarray
+        The sum of products, without the first axis.
+    """
     return np.einsum("i...,i...->...", a, b), lambda g: g * b, lambda g: g * a

@@ -50,41 +50,145 @@ def matmul(a: Array, b: Array) -> Traced:
 
 @primitive
 def exp(x: Array) -> Traced:
-    """Compute the exponential."""
+    """Compute the exponential.
+
+    Parameters
+    ----------
+    x : Tensor or ndarray
+        Of any shape.
+
+    Returns
+    -------
+    Tensor or ndarray
+        ``e ** x``, element by element.
+    """
     out = np.exp(x)
     return out, lambda g: g * out
 
 
 @primitive
 def log(x: Array) -> Traced:
-    """Compute the natural logarithm."""
+    """Compute the natural logarithm.
+
+    Parameters
+    ----------
+    x : Tensor or ndarray
+        Positive numbers.
+
+    Returns
+    -------
+    Tensor or ndarray
+        Shaped like ``x``.
+    """
     return np.log(x), lambda g: g / x
 
 
 @primitive
 def tanh(x: Array) -> Traced:
-    """Compute the hyperbolic tangent."""
+    """Compute the hyperbolic tangent.
+
+    Parameters
+    ----------
+    x : Tensor or ndarray
+        Of any shape.
+
+    Returns
+    -------
+    Tensor or ndarray
+        Between -1 and 1, shaped like ``x``.
+    """
     out = np.tanh(x)
     return out, lambda g: g * (1 - out * out)
 
 
 @primitive
 def sigmoid(x: Array) -> Traced:
-    """Compute the logistic function."""
+    """Compute the logistic function.
+
+    Parameters
+    ----------
+    x : Tensor or ndarray
+        Of any shape.
+
+    Returns
+    -------
+    Tensor or ndarray
+        ``1 / (1 + exp(-x))``, element by element.
+    """
     out = special.expit(x)
     return out, lambda g: g * out * (1 - out)
 
 
 @primitive
+def sin(x: Array) -> Traced:
+    """Compute the sine.
+
+    Parameters
+    ----------
+    x : Tensor or ndarray
+        Angles in radians.
+
+    Returns
+    -------
+    Tensor or ndarray
+        Shaped like ``x``.
+    """
+    return np.sin(x), lambda g: g * np.cos(x)
+
+
+@primitive
+def erf(x: Array) -> Traced:
+    """Compute the error function.
+
+    Parameters
+    ----------
+    x : Tensor or ndarray
+        Of any shape.
+
+    Returns
+    -------
+    Tensor or ndarray
+        Between -1 and 1, shaped like ``x``.
+    """
+    return special.erf(x), lambda g: g * np.exp(-x * x) * (2 / np.pi**0.5)
+
+
+@primitive
 def clip(x: Array, low: float | None, high: float | None) -> Traced:
-    """Limit ``x`` to an interval, outside which the gradient is zero."""
+    """Limit ``x`` to an interval, outside which the gradient is zero.
+
+    Parameters
+    ----------
+    x : Tensor or ndarray
+        Of any shape.
+    low, high : float or None
+        Constant ends of the interval; None leaves that side open.
+
+    Returns
+    -------
+    Tensor or ndarray
+        Shaped like ``x``.
+    """
     out = np.clip(x, low, high)
     return out, lambda g: g * (out == x)
 
 
 @primitive
 def softmax(x: Array, axis: int = 0) -> Traced:
-    """Turn scores into probabilities along ``axis``."""
+    """Turn scores into probabilities along ``axis``.
+
+    Parameters
+    ----------
+    x : Tensor or ndarray
+        The scores.
+    axis : int, default=0
+        Where the alternatives lie.
+
+    Returns
+    -------
+    Tensor or ndarray
+        Shaped like ``x``; sums to 1 along ``axis``.
+    """
     out = np.exp(x - x.max(axis=axis, keepdims=True))
     out /= out.sum(axis=axis, keepdims=True)
     return out, lambda g: out * (g - (g * out).sum(axis=axis, keepdims=True))
@@ -92,7 +196,20 @@ def softmax(x: Array, axis: int = 0) -> Traced:
 
 @primitive
 def log_softmax(x: Array, axis: int = 0) -> Traced:
-    """Turn scores into log-probabilities along ``axis``."""
+    """Turn scores into log-probabilities along ``axis``.
+
+    Parameters
+    ----------
+    x : Tensor or ndarray
+        The scores.
+    axis : int, default=0
+        Where the alternatives lie.
+
+    Returns
+    -------
+    Tensor or ndarray
+        Shaped like ``x``; finite even where the probability underflows.
+    """
     shifted = x - x.max(axis=axis, keepdims=True)
     odds = np.exp(shifted)
     whole = odds.sum(axis=axis, keepdims=True)
@@ -124,7 +241,20 @@ def index(x: Array, where: Any) -> Traced:
 
 @primitive
 def reshape(x: Array, leading: tuple[int, ...]) -> Traced:
-    """Give every axis but the last the shape ``leading``."""
+    """Give every axis but the last the shape ``leading``.
+
+    Parameters
+    ----------
+    x : Tensor or ndarray of shape (..., n_rows)
+        Rows lie along the last axis.
+    leading : tuple of int
+        The new shape of one row.
+
+    Returns
+    -------
+    Tensor or ndarray
+        Of shape ``(*leading, n_rows)``.
+    """
     return x.reshape(*leading, x.shape[-1]), lambda g: g.reshape(*x.shape[:-1], g.shape[-1])
 
 
@@ -136,7 +266,20 @@ def transpose(x: Array) -> Traced:
 
 @primitive
 def concatenate(*parts: Array, axis: int = 0) -> Traced:
-    """Join arrays along ``axis``."""
+    """Join arrays along ``axis``.
+
+    Parameters
+    ----------
+    *parts : Tensor or ndarray
+        Passed one by one, and alike in shape but for ``axis``.
+    axis : int, default=0
+        Where to join; a keyword argument.
+
+    Returns
+    -------
+    Tensor or ndarray
+        The parts, in order.
+    """
     cuts = np.cumsum([part.shape[axis] for part in parts])[:-1]
     rules = [lambda g, i=i: np.split(g, cuts, axis)[i] for i in range(len(parts))]
     return np.concatenate(parts, axis), *rules
