@@ -1,3 +1,18 @@
-"""Learn whom to treat when people respond to the policy."""
+"""Learn whom to treat when people change their features in response to the policy."""
+
+from ._deploy import decide, make_log, offers
+from ._learner import StrategicPolicyLearner
+from .evaluation import PolicyScorer, compare_policies, diagnose, policy_value
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "PolicyScorer",
+    "StrategicPolicyLearner",
+    "compare_policies",
+    "decide",
+    "diagnose",
+    "make_log",
+    "offers",
+    "policy_value",
+]

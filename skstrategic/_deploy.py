@@ -1,0 +1,333 @@
+"""Put a policy to work: show offers, draw decisions, and write the log."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ._asking import as_it_sees, movable_column, our_policy, try_levels
+from ._fitting import as_generator
+from ._levels import Levels, at_level, key, look_up
+from ._log import OFFER, check_offers, infer_levels, read_log
+from ._params import check_params
+from ._pilot import pilot
+from ._table import Table, is_missing, preview
+from ._typing import Array, Column
+
+
+def offers(
+    policy: Any,
+    X: Any,
+    *,
+    manipulable: Column | None = None,
+    levels: Any = None,
+    cutpoints: Any = None,
+    explore: float = 0.0,
+    random_state: Any = None,
+    return_changed: bool = False,
+) -> Any:
+    """Give the probability that a policy offers each person at every level.
+
+    Parameters
+    ----------
+    policy : object
+        A learner or loaded policy, bare or at the end of a pipeline or search. Or, with
+        ``manipulable``, anything with ``predict_proba``, or a function from X to the
+        probability of treating.
+    X : array-like or dataframe of shape (n_samples, n_features)
+        People.
+    manipulable : str or int, default=None
+        The movable column, for a policy that does not know it.
+    levels : list, default=None
+        Its levels in order. None takes those in X, if their order is plain.
+    cutpoints : list of float, default=None
+        Its band edges, if it is a continuous score.
+    explore : float, default=0.0
+        Build a pilot around the policy: about this share of people get offers drawn at random,
+        and the rest are varied slightly. A learner's rules still hold.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the pilot.
+    return_changed : bool, default=False
+        Also say how many decisions the pilot changes.
+
+    Returns
+    -------
+    offers : ndarray of shape (n_samples, n_levels)
+        Show these, and pass them to :func:`decide`.
+    changed : float
+        The expected number of decisions that differ from the policy's, at the levels in X. Only
+        with ``return_changed``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skstrategic import offers
+    >>> X = pd.DataFrame({"band": [0, 2], "income": [80, 30]})
+    >>> offers(lambda X: X.band + X.income / 50 > 2, X, manipulable="band", levels=[0, 1, 2])
+    array([[0., 1., 1.],
+           [0., 0., 1.]])
+    """
+    check_params(explore=explore)
+    asked = _consult(policy, X, manipulable, levels, cutpoints)
+    shown = asked.offers
+    if explore:
+        rule = getattr(our_policy(policy), "_policy", None)
+        shown = asked.eligible * pilot(shown, rule, explore, as_generator(random_state, "pilot"))
+    if return_changed:
+        return shown.T, float(at_level(np.abs(shown - asked.offers), asked.level).sum())
+    return shown.T
+
+
+def decide(
+    policy: Any,
+    X: Any,
+    *,
+    offers: Any = None,
+    manipulable: Column | None = None,
+    levels: Any = None,
+    cutpoints: Any = None,
+    round: Any = None,
+    id: Any = None,
+    random_state: Any = None,
+) -> pd.DataFrame:
+    """Draw each person's treatment, and log it with the outcome pending.
+
+    Parameters
+    ----------
+    policy : object
+        As in :func:`offers`.
+    X : array-like or dataframe of shape (n_samples, n_features)
+        People, with the level they report after seeing their offers.
+    offers : array-like of shape (n_samples, n_levels), default=None
+        What people were shown, if not the policy's own offers.
+    manipulable : str or int, default=None
+        As in :func:`offers`.
+    levels : list, default=None
+        As in :func:`offers`.
+    cutpoints : list of float, default=None
+        As in :func:`offers`.
+    round : scalar or array-like of shape (n_samples,), default=None
+        Which deployment this is; anything sortable.
+    id : array-like of shape (n_samples,), default=None
+        Names each decision, so that ``update_outcomes`` can find it.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the draws.
+
+    Returns
+    -------
+    DataFrame
+        The log. Act on its ``treatment``, and fill in its ``outcome``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skstrategic import decide
+    >>> decide(lambda X: X.band > 0, pd.DataFrame({"band": [0, 1]}), manipulable="band")
+       level  treatment  outcome  offer_0  offer_1
+    0      0          0      NaN      0.0      1.0
+    1      1          1      NaN      0.0      1.0
+    """
+    asked = _consult(policy, X, manipulable, levels, cutpoints, offers)
+    draws = as_generator(random_state, "decide").random(len(asked.level))
+    treatment = draws < at_level(asked.offers, asked.level)
+    return _log(Table(X), asked, treatment, np.nan, round, id)
+
+
+def make_log(
+    X: Any,
+    *,
+    outcome: Any,
+    treatment: Any,
+    policy: Any = None,
+    offers: Any = None,
+    manipulable: Column | None = None,
+    levels: Any = None,
+    cutpoints: Any = None,
+    treated: Any = None,
+    threshold: float | None = None,
+    round: Any = None,
+    id: Any = None,
+) -> pd.DataFrame:
+    """Build the log of past decisions, which is the ``y`` of fit and score.
+
+    Parameters
+    ----------
+    X : array-like or dataframe of shape (n_samples, n_features)
+        People, with the level they reported.
+    outcome : array-like of shape (n_samples,)
+        Higher is better. Missing means not known yet, never zero.
+    treatment : array-like of shape (n_samples,)
+        0 or 1, booleans, or labels of which one is ``treated``.
+    policy : object, default=None
+        The model or rule then in force, from which the offers are rebuilt; see :func:`offers`.
+    offers : array-like of shape (n_samples, n_levels), default=None
+        The offers themselves, if they were recorded.
+    manipulable : str or int, default=None
+        As in :func:`offers`.
+    levels : list, default=None
+        As in :func:`offers`.
+    cutpoints : list of float, default=None
+        As in :func:`offers`.
+    treated : object, default=None
+        The label in ``treatment`` that means treated.
+    threshold : float, default=None
+        State that people were treated exactly when the policy's probability was at least this.
+    round : scalar or array-like of shape (n_samples,), default=None
+        Which deployment each row is from; anything sortable.
+    id : array-like of shape (n_samples,), default=None
+        Names each decision, so that ``update_outcomes`` can find it.
+
+    Returns
+    -------
+    DataFrame
+        The checked log.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skstrategic import make_log
+    >>> X = pd.DataFrame({"band": ["A", "B"]})
+    >>> make_log(X, outcome=[0, 120], treatment=["decline", "approve"], treated="approve",
+    ...          policy=lambda X: X.band == "B", manipulable="band")
+      level  treatment  outcome  offer_A  offer_B
+    0     A          0      0.0      0.0      1.0
+    1     B          1    120.0      0.0      1.0
+    """
+    if policy is None and offers is None:
+        raise ValueError("make_log needs the offers=, or the policy= from which to rebuild them.")
+    table, asked = Table(X), _consult(policy, X, manipulable, levels, cutpoints, offers)
+    if threshold is not None:
+        asked.offers = (asked.offers >= threshold).astype(float)
+    treatment = _per_person(table, treatment, "treatment")
+    y = _log(
+        table, asked, treatment if treated is None else _is(treatment, treated), outcome, round, id
+    )
+    log = read_log(y, asked.levels.labels)
+    _check_drawn(log.treatment, at_level(log.offers, log.level))
+    return y.assign(treatment=log.treatment.astype(int), outcome=log.outcome)
+
+
+def read_offers(offers: Any, n_rows: int, levels: Levels) -> Array:
+    """Check offers that a user passed, matching named columns to levels; shape (K, n)."""
+    if np.shape(offers) != (n_rows, len(levels)):
+        raise ValueError(
+            f"offers has shape {np.shape(offers)}, but needs a row for each of {n_rows} people "
+            f"and a column for each of the levels {preview(levels.labels)}. If some level is "
+            "missing there, list them all with levels=."
+        )
+    table = Table(offers, "offers")
+    found = look_up(_suffixes(table), levels.labels.tolist()) if table.names else np.array([])
+    order = np.argsort(found) if sorted(found) == list(range(len(levels))) else range(len(levels))
+    return np.array([check_offers(table.numbers(j), table.label(j)) for j in order])
+
+
+@dataclass
+class _Asked:
+    """A policy's offers to some people, and where those people are."""
+
+    levels: Levels
+    level: Array
+    offers: Array
+    eligible: Any = True
+
+
+def _consult(
+    policy: Any, X: Any, manipulable: Column | None, levels: Any, cutpoints: Any, shown: Any = None
+) -> _Asked:
+    check_params(manipulable=manipulable, levels=levels, cutpoints=cutpoints)
+    ours = our_policy(policy)
+    if ours is not None:
+        table, schema = as_it_sees(policy, X), ours._schema
+        asked = _Asked(
+            schema.levels,
+            schema.groups[schema.column.read(table)],
+            np.empty(0),
+            schema.eligible(table),
+        )
+        asked.offers = (
+            ours._offers(table)[schema.firsts]
+            if shown is None
+            else read_offers(shown, table.n_rows, schema.levels)
+        )
+        return asked
+    table = Table(X)
+    if levels is None and np.ndim(shown) == 2 and _names_levels(given := Table(shown, "offers")):
+        levels = infer_levels(_suffixes(given), np.array([]))
+    column, named = movable_column(
+        table, manipulable, levels, cutpoints, np.shape(shown)[-1] if np.ndim(shown) == 2 else None
+    )
+    level = column.read(table)
+    if shown is None:
+        return _Asked(named, level, try_levels(policy, table, column, len(named)))
+    return _Asked(named, level, read_offers(shown, table.n_rows, named))
+
+
+def _names_levels(table: Table) -> bool:
+    return bool(table.names) and all(
+        name.strip().lower().startswith(OFFER) for name in table.names or []
+    )
+
+
+def _suffixes(table: Table) -> Array:
+    skip = len(OFFER) if _names_levels(table) else 0
+    return np.array([name.strip()[skip:] for name in table.names or []], dtype=object)
+
+
+def _log(
+    table: Table, asked: _Asked, treatment: Array, outcome: Any, round: Any, id: Any
+) -> pd.DataFrame:
+    columns = {
+        "level": asked.levels.labels[asked.level],
+        "treatment": treatment.astype(int) if treatment.dtype == bool else treatment,
+        "outcome": _per_person(table, outcome, "outcome"),
+        **{f"{OFFER}{label}": offer for label, offer in zip(asked.levels.labels, asked.offers)},
+        **{
+            name: _per_person(table, v, name)
+            for name, v in (("round", round), ("id", id))
+            if v is not None
+        },
+    }
+    return pd.DataFrame(columns, index=table.index)
+
+
+def _per_person(table: Table, values: Any, name: str) -> Array:
+    """Line values up with the rows of X, by position."""
+    if np.shape(values) not in ((), (table.n_rows,)):
+        raise ValueError(
+            f"{name} has shape {np.shape(values)}, but needs one value for each of the {table.n_rows} rows of X."
+        )
+    if isinstance(values, pd.Series) and table.index is not None:
+        labelled = not any(
+            index.equals(pd.RangeIndex(len(index))) for index in (values.index, table.index)
+        )
+        if not values.index.equals(table.index) and (
+            labelled or values.index.isin(table.index).all()
+        ):
+            raise ValueError(
+                f"X and {name} are out of step: their indexes differ. Align them with .loc, or "
+                "pass an array to match rows by position."
+            )
+    return np.broadcast_to(np.asarray(values), table.n_rows).copy()
+
+
+def _is(treatment: Array, treated: Any) -> Array:
+    labels = {key(label): label for label in pd.unique(treatment)}
+    if is_missing(treatment).any() or len(labels.keys() - {key(treated)}) > 1:
+        raise ValueError(
+            f"treatment holds {preview(labels.values())}, but must be treated={treated!r} or one "
+            "other label in every row. Recode it."
+        )
+    return look_up(treatment, [treated]) == 0
+
+
+def _check_drawn(treatment: Array, propensity: Array) -> None:
+    """Refuse probabilities that were cut at a threshold instead of being drawn from."""
+    if treatment.all() or not treatment.any():
+        return
+    edge = propensity[treatment].min()
+    if propensity[~treatment].max() < edge and np.abs(treatment - propensity).sum() > 20:
+        raise ValueError(
+            f"Everyone whose offer was at least {edge:.3g} was treated and nobody else, so the "
+            "decisions were not drawn with these probabilities. State the cutoff with threshold=."
+        )

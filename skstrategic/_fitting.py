@@ -1,0 +1,55 @@
+"""Fit other libraries' models on our behalf."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import ThreadpoolController
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl-C through scikit-learn's networks, which turn it into a warning and carry on."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Stochastic Optimizer", ConvergenceWarning)
+        warnings.filterwarnings("error", "Training interrupted by user")
+        try:
+            yield
+        except UserWarning as warning:
+            if "interrupted by user" in str(warning):
+                raise KeyboardInterrupt from None
+            raise
+
+
+def seeded(estimator: Any, rng: np.random.Generator) -> Any:
+    """Clone a scikit-learn estimator, seeding every part that the user left unseeded."""
+    params = estimator.get_params()
+    unseeded = [name for name, v in params.items() if name.endswith("random_state") and v is None]
+    return clone(estimator).set_params(**dict.fromkeys(unseeded, new_seed(rng)))
+
+
+def new_seed(rng: np.random.Generator) -> int:
+    """Draw an integer seed, which is all that scikit-learn and EconML accept."""
+    return int(rng.integers(2**31))
+
+
+def as_generator(random_state: Any, purpose: str) -> np.random.Generator:
+    """Start a stream for one purpose, so that reusing a seed for another couples nothing."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    return np.random.default_rng([new_seed(np.random.default_rng(random_state)), *purpose.encode()])
+
+
+def one_thread() -> Any:
+    """Keep BLAS on one thread: our matrices are small, and results then match on any worker."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()

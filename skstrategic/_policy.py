@@ -1,0 +1,59 @@
+"""A published policy: a function from fixed features to an offer at every level."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from ._features import tame
+from ._network import Layers, forward
+from ._rules import Rules
+from ._typing import Array
+
+
+@dataclass(frozen=True)
+class Variation:
+    """Exploration that is the same every time the policy is asked.
+
+    Thin stripes across the features sort people into groups as good as at random. Each group's
+    offers are blended with a column of ``offers``, by that group's ``weights``.
+    """
+
+    direction: Array
+    phase: float
+    offers: Array
+    weights: Array
+
+    def stripe(self, x: Array) -> Array:
+        """Number each person's group."""
+        return np.floor(self.direction @ x + self.phase).astype(int) % len(self.weights)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A network that picks one of a few ``menus`` of offers or, without menus, writes its own.
+
+    ``scale`` lowers every offer, to meet a cap on the share treated. ``pilot_share`` is how
+    many of the random offers in a pilot the cap leaves room for.
+    """
+
+    rules: Rules
+    layers: Layers
+    menus: Array | None = None
+    variation: Variation | None = None
+    scale: float = 1.0
+    pilot_share: float = 1.0
+
+    def offers(self, features: Array) -> Array:
+        """Give each person's offers; shape (K, n)."""
+        x = tame(features).astype(float)
+        scores = forward(self.layers, x)
+        if self.menus is None:
+            offers = self.rules.enforce(expit(scores))
+        else:
+            offers = self.menus.take(scores.argmax(axis=0), axis=1)
+        if self.variation is not None:
+            stripe = self.variation.stripe(x)
+            others = self.variation.offers.take(stripe, axis=1)
+            offers = self.rules.blend(offers, others, self.variation.weights[stripe])
+        return self.scale * offers

@@ -1,0 +1,1 @@
+"""Ways to move from one published policy to the next."""

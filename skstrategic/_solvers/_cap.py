@@ -1,0 +1,54 @@
+"""Keep the share treated, after people respond, under a cap."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._policy import Policy
+from .._typing import Array
+from .._value import Forecast
+from ._outlook import Outlook
+
+
+def shadow_price(outlook: Outlook, menus: Array, cap: float) -> float:
+    """Find the price per treatment at which people's best menus just fill the cap."""
+    table = outlook.table(menus)
+    treated = replace(
+        outlook.best, gain=np.ones_like(outlook.best.gain), baseline=None
+    ).menu_values(menus)
+
+    def too_many(price: float) -> bool:
+        picks = (table - price * treated).argmax(axis=0)
+        return bool(treated[picks, np.arange(len(picks))].mean() > cap)
+
+    return _last(too_many, float(np.ptp(table)) + 10)[0] if too_many(0) else 0.0
+
+
+def capped(policy: Policy, forecast: Forecast, cap: float, rng: np.random.Generator) -> Policy:
+    """Lower the offers until the cap holds; or, if they are yes-or-no, make them to fewer people."""
+
+    def lowered(amount: float) -> Policy:
+        if not policy.rules.binary:
+            return replace(policy, scale=1 - amount)
+        bias, variation = policy.layers[-1].copy(), policy.variation
+        bias[0] += 4 * amount / (1.001 - amount)  # the first menu offers nothing
+        if variation is not None:
+            variation = replace(variation, weights=variation.weights * (1 - amount))
+        return replace(policy, layers=[*policy.layers[:-1], bias], variation=variation)
+
+    def too_many(amount: float) -> bool:
+        return bool(forecast.treated(lowered(amount).offers(forecast.features)).mean() > cap)
+
+    in_a_pilot = forecast.treated(policy.rules.random_offers(len(forecast), rng)).mean()
+    policy = replace(policy, pilot_share=min(1.0, cap / max(float(in_a_pilot), 1e-9)))
+    return lowered(_last(too_many, 1.0)[1]) if too_many(0) else policy
+
+
+def _last(holds: Callable[[float], bool], high: float) -> tuple[float, float]:
+    """Bracket the point above 0 at which ``holds`` turns false."""
+    low = 0.0
+    for _ in range(12):
+        middle = (low + high) / 2
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return low, high

@@ -1,0 +1,49 @@
+"""Train the network that picks each person's menu."""
+
+import numpy as np
+from sklearn.linear_model import Ridge
+
+from .. import autodiff as ad
+from .._network import Layers, fading, forward, new_network, train
+from .._typing import Array, Traced
+from ._base import Settings
+
+_GOOD_ENOUGH = 0.002  # value lost to wrong picks, as a share of what the right ones earn
+
+
+def fit_gate(x: Array, table: Array, settings: Settings, rng: np.random.Generator) -> Layers:
+    """Learn to pick the best row of ``table``, training longer while wrong picks are costly."""
+    regret = table - table.max(axis=0)
+    stake = max(float(np.mean(table.max(axis=0) - table[0])), 0.02)
+    sizes = [len(x), *(settings.hidden_layer_sizes or (64,)), len(table)]
+    layers, rate = (
+        _informed(new_network(sizes, rng), x, regret, rng),
+        settings.learning_rate or 0.03,
+    )
+    for steps, tolerance in ((120, 0.05), (200, 0.2), (600, 0.5)):
+        # At a low tolerance this is the cross-entropy of the best menus, which never saturates;
+        # at a high one it is the expected value, which forgives harmless mistakes.
+        merit = np.exp(np.maximum(regret / (tolerance * stake), -15)).astype(np.float32)
+
+        def objective(scores: Traced, rows: Array, merit: Array = merit) -> Traced:
+            return ad.log(ad.inner(ad.softmax(scores), merit.take(rows, axis=1))).mean()
+
+        layers = train(layers, objective, x, fading(rate, steps), rng, settings.alpha)
+        picks = forward(layers, x).argmax(axis=0)
+        if -regret[picks, np.arange(len(picks))].mean() < _GOOD_ENOUGH * stake:
+            break
+        rate /= 1.5
+    return layers
+
+
+def _informed(layers: Layers, x: Array, regret: Array, rng: np.random.Generator) -> Layers:
+    """Point the first layer along the directions in which the menus' values change."""
+    if not len(x) or len(layers) == 2 or not regret.any():
+        return layers
+    slopes = Ridge(alpha=len(x)).fit(x.T.astype(float), (regret - regret.mean(axis=0)).T).coef_
+    _, strengths, directions = np.linalg.svd(slopes, full_matrices=False)
+    weights = (
+        rng.standard_normal((len(layers[0]), len(strengths))) * np.sqrt(strengths)
+    ) @ directions
+    weights *= 1.5 / (np.linalg.norm(weights, axis=1, keepdims=True) + 1e-12)
+    return [weights.astype(np.float32), *layers[1:]]

@@ -1,0 +1,246 @@
+"""One policy-gradient step per round: Algorithm 1 of Chen, Chen and Li, and its frame for rivals."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.neural_network import MLPClassifier
+
+from .. import autodiff as ad
+from .._features import tame
+from .._levels import at_level
+from .._memory import Memory
+from .._network import Adagrad, Adam, Layers, forward, new_network, norm
+from .._policy import Policy
+from .._rows import Rows
+from .._typing import Array, Traced
+from .._value import sampled_value
+from ..behavior._mixture import LAPSE
+from ..behavior._plugin import Plugin, fit_plugin
+from ..behavior._response import ChoiceMixture
+from ..effects._model import EffectModel
+from ._base import Run, Settings, State, refit_effects
+
+_WARMUP_ROUNDS = 30
+_POOLED_STEPS = 70
+_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Logged people, with the gain from treating them and any baseline that counts."""
+
+    rows: Rows
+    gain: Array
+    baseline: Array | None
+
+    def offers(self, layers: list[Traced]) -> Traced:
+        """Give what a network would offer these people."""
+        return ad.sigmoid(forward(layers, tame(self.rows.features)))
+
+    def values(self, offers: Traced, response: Traced = None) -> Traced:
+        """Value the offers on the levels reported, and through ``response`` if it is given."""
+        if response is None:
+            response = np.ones(offers.shape)
+        logged = ad.value_of(response)
+        return sampled_value(offers, self.rows.level, self.gain, self.baseline, response, logged)
+
+
+@dataclass(frozen=True)
+class PlainGradient:
+    """The gradient that ignores the response. Its subclasses add what they learn of it."""
+
+    def noted(self, batch: Batch, deployed: Layers) -> "PlainGradient":
+        """Take note of a round, and of the network that it met."""
+        return self
+
+    def trained(self, rows: Rows, settings: Settings, rng: np.random.Generator) -> "PlainGradient":
+        """Learn from the warm-up, once it is over."""
+        return self
+
+    def value(self, batch: Batch, layers: list[Traced]) -> Traced:
+        """Give a number whose gradient in ``layers`` is the step to take."""
+        return batch.values(batch.offers(layers)).mean()
+
+    def deployed(self, layers: Layers, rng: np.random.Generator) -> Layers:
+        """Give the network to publish."""
+        return layers
+
+    @property
+    def behavior(self) -> Plugin | None:
+        """The behaviour model of offers, where there is one."""
+        return None
+
+
+@dataclass(frozen=True)
+class StrategicGradient(PlainGradient):
+    """The paper's gradient, through a classifier of the level from the offers alone."""
+
+    plugin: Plugin | None = None
+
+    def trained(self, rows: Rows, settings: Settings, rng: np.random.Generator) -> PlainGradient:
+        """Fit the behaviour model on the warm-up."""
+        return replace(self, plugin=fit_plugin(behavior_classifier(settings), rows, rng, False))
+
+    def value(self, batch: Batch, layers: list[Traced]) -> Traced:
+        """Weigh each row by how much likelier the network makes its level."""
+        if self.plugin is None:
+            return super().value(batch, layers)
+        offers, rows = batch.offers(layers), batch.rows
+        response, logged = (
+            self.plugin(o, rows.features) + 10 * LAPSE for o in (offers, rows.offers)
+        )
+        return sampled_value(
+            offers, rows.level, batch.gain, batch.baseline, response, logged
+        ).mean()
+
+    @property
+    def behavior(self) -> Plugin | None:
+        """The fitted behaviour model."""
+        return self.plugin
+
+
+@dataclass(frozen=True)
+class Ascent(State):
+    """A network, how it is being moved, and how many steps it has taken."""
+
+    layers: Layers
+    deployed: Layers
+    method: PlainGradient
+    optimiser: Adam | Adagrad
+    steps: int
+
+
+def behavior_classifier(settings: Settings) -> Any:
+    """Give the user's behaviour model, or the paper's network with two hidden layers."""
+    if isinstance(settings.behavior_model, ChoiceMixture):
+        raise ValueError(
+            "behavior_model=ChoiceMixture() needs the default solver. Pass a scikit-learn "
+            "classifier, or leave solver at 'plan'."
+        )
+    if settings.behavior_model is not None:
+        return settings.behavior_model
+    return MLPClassifier((32, 32), "tanh", alpha=0.1, learning_rate_init=0.005, max_iter=30)
+
+
+def ascend(
+    method: PlainGradient, previous: Ascent | None, memory: Memory, settings: Settings, run: Run
+) -> Ascent:
+    """Take one step on the latest round or, from a pooled log, the warm-up's and 70 more."""
+    warmup = _WARMUP_ROUNDS if settings.warmup_rounds is None else settings.warmup_rounds
+    late = previous is not None and previous.memory.n_rounds == memory.n_rounds
+    if previous is not None and previous.steps >= warmup and not late:
+        effects = previous.effects
+    else:
+        effects = refit_effects(memory.rows, settings, run.rng, previous)
+    state = (
+        replace(previous, memory=memory, effects=effects)
+        if previous
+        else _start(method, memory, effects, settings, run.rng)
+    )
+    run.progress.reset(total=warmup + _POOLED_STEPS if run.pooled else 1)
+    for _ in range(run.progress.total):
+        rows = (
+            memory.rows[run.rng.integers(len(memory.rows), size=_BATCH)]
+            if run.pooled
+            else memory.latest
+        )
+        batch = _batch(rows, effects, settings)
+        if not run.pooled and not late:
+            state = replace(state, method=state.method.noted(batch, state.deployed))
+        if state.steps == warmup:
+            state = replace(
+                state,
+                method=state.method.trained(memory.rows, settings, run.rng),
+                optimiser=Adagrad(),
+            )
+        state = _step(state, batch, settings, run.rng)
+        run.progress.update()
+    return state
+
+
+def _start(
+    method: PlainGradient,
+    memory: Memory,
+    effects: EffectModel,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Ascent:
+    sizes = [
+        len(memory.rows.features),
+        *(settings.hidden_layer_sizes or (50,)),
+        memory.rows.n_levels,
+    ]
+    layers = new_network(sizes, rng)
+    return Ascent(
+        memory, Policy(settings.rules, layers), effects, None, {}, layers, layers, method, Adam(), 0
+    )
+
+
+def _batch(rows: Rows, effects: EffectModel, settings: Settings) -> Batch:
+    baseline, effect = effects.outcomes(rows.features)
+    counted = (
+        (baseline.native - effects.centre) / effects.scale
+        if settings.objective == "outcome"
+        else None
+    )
+    return Batch(rows, rows.eligible * (effect.native - rows.cost) / effects.scale, counted)
+
+
+def _step(state: Ascent, batch: Batch, settings: Settings, rng: np.random.Generator) -> Ascent:
+    _, gradients = ad.value_and_grad(lambda *w: state.method.value(batch, list(w)), *state.layers)
+    slope = norm(gradients)
+    gradients[::2] = [g - settings.alpha * w for g, w in zip(gradients[::2], state.layers[::2])]
+    optimiser = deepcopy(state.optimiser)
+    layers = optimiser.step(
+        state.layers,
+        gradients,
+        settings.learning_rate or (0.1 if isinstance(optimiser, Adagrad) else 0.1),
+    )
+    deployed = state.method.deployed(layers, rng)
+    policy, plugin = (
+        _within_cap(Policy(settings.rules, deployed), batch.rows),
+        state.method.behavior,
+    )
+    report = observed_report(
+        policy.offers(batch.rows.features), batch.rows, state.effects, settings
+    ) | {
+        "gradient_norm": slope * state.effects.scale,
+        "log_loss": plugin.log_loss(batch.rows) if plugin else np.nan,
+    }
+    classifier = plugin.classifier if plugin else None
+    return Ascent(
+        state.memory,
+        policy,
+        state.effects,
+        classifier,
+        report,
+        layers,
+        deployed,
+        state.method,
+        optimiser,
+        state.steps + 1,
+    )
+
+
+def observed_report(
+    offers: Array, rows: Rows, effects: EffectModel, settings: Settings
+) -> dict[str, float]:
+    """Value offers on the levels last reported, for solvers with no forecast of the response."""
+    baseline, effect = (at_level(s.native, rows.level) for s in effects.outcomes(rows.features))
+    treated = rows.eligible * at_level(offers, rows.level)
+    value = treated * (effect - rows.cost) + (settings.objective == "outcome") * baseline
+    return {"value": value.mean(), "share_treated": treated.mean()}
+
+
+def _within_cap(policy: Policy, rows: Rows) -> Policy:
+    """Keep under the cap even if everyone moved to their best offer."""
+    if (cap := policy.rules.max_treated) is None:
+        return policy
+    if policy.rules.binary:
+        raise ValueError(
+            "max_treated together with binary_offers needs the default solver, 'plan'."
+        )
+    most = np.mean(rows.eligible * policy.offers(rows.features).max(axis=0))
+    return replace(policy, scale=min(1.0, cap / max(float(most), 1e-9)), pilot_share=cap)

@@ -1,0 +1,193 @@
+"""The default solver: refit the models, plan against them with caution, and explore."""
+
+from dataclasses import dataclass, replace
+
+import joblib
+import numpy as np
+
+from .._features import tame
+from .._memory import Memory
+from .._network import forward
+from .._policy import Policy
+from .._rows import People
+from .._support import Support, fit_support
+from .._typing import Array
+from .._value import Forecast, Models, forecast_size
+from ..behavior._response import fit_response
+from ._base import Run, Settings, State, refit_effects
+from ._cap import capped, shadow_price
+from ._explore import exploring
+from ._gate import fit_gate
+from ._menus import find_menus, polish
+from ._outlook import Outlook
+
+_SETTLED = 0.01  # doubt, as a share of the value, below which a quiet round is not replanned
+_LEAST_EXPLORATION = 0.002
+
+
+@dataclass(frozen=True)
+class Plan(State):
+    """The models, and the ``core`` policy before exploration and the cap.
+
+    ``doubt`` is the value that knowing the truth would add, as a share of the plan's value.
+    """
+
+    models: Models
+    support: Support
+    core: Policy
+    doubt: float
+    planned_at: int
+    planned_for: str
+
+
+def plan(previous: Plan | None, memory: Memory, settings: Settings, run: Run) -> Plan:
+    """Learn from the memory, and move to the policy to publish next."""
+    latest = memory.latest[:8192]
+    signature = joblib.hash(settings)
+    if previous is not None and _is_quiet(previous, memory, signature):
+        state = replace(previous, memory=memory)
+    else:
+        state = _replan(previous, memory, settings, signature, run)
+    people = _planned_for(memory)
+    forecast = state.models.forecasts(people)[0]
+    policy = _published(state, forecast, settings, run.rng)
+    tested = (previous or state).models.response
+    report = state.report | _report(policy, forecast, state) | {"log_loss": tested.log_loss(latest)}
+    return replace(state, policy=policy, report=report)
+
+
+def _is_quiet(previous: Plan, memory: Memory, signature: str) -> bool:
+    """Tell whether the plan is as good as it can get, and the new round agrees with its models."""
+    if memory.n_rounds == previous.memory.n_rounds or signature != previous.planned_for:
+        return False
+    since = memory.n_seen - previous.planned_at
+    if previous.doubt > _SETTLED or since > min(previous.planned_at / 5, len(memory.rows) / 2):
+        return False
+    latest, models = memory.latest[:8192], previous.models
+    if models.response.is_surprised(latest):
+        return False
+    return not models.effects.is_surprised(models.response.with_origins(latest))
+
+
+def _replan(
+    previous: Plan | None, memory: Memory, settings: Settings, signature: str, run: Run
+) -> Plan:
+    old, rng = previous.models if previous else None, run.rng
+    run.progress.reset(total=3)
+    response = fit_response(
+        memory.rows, settings.behavior_model, rng, old.response if old else None
+    )
+    memory = replace(memory, rows=response.with_origins(memory.rows))
+    run.progress.update()
+    effects = refit_effects(memory.rows, settings, rng, previous)
+    run.progress.update()
+    models = Models(response, effects, settings.objective)
+    support = previous.support if previous else None
+    if support is None or support.layers is not None:
+        support = fit_support(memory.rows, settings.untreated_outcome is not None, rng)
+    outlook = Outlook.of(models, support, _planned_for(memory), settings.exploration, rng)
+    if memory.n_rounds < (settings.warmup_rounds or 0):
+        outlook = outlook.unmoved()
+    incumbent = previous.core if previous and previous.planned_for == signature else None
+    core, doubt, slope = _best_policy(outlook, incumbent, _cap(settings, memory), settings, rng)
+    run.progress.update()
+    described = response.described(settings.behavior_model)
+    report = {"gradient_norm": slope * outlook.unit}
+    return Plan(
+        memory,
+        core,
+        effects,
+        described,
+        report,
+        models,
+        support,
+        core,
+        doubt,
+        memory.n_seen,
+        signature,
+    )
+
+
+def _best_policy(
+    outlook: Outlook,
+    incumbent: Policy | None,
+    cap: float | None,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> tuple[Policy, float, float]:
+    """Plan afresh, and keep the incumbent if it does better for people not planned on."""
+    rules, price = settings.rules, 0.0
+    menus, doubt = find_menus(outlook, rules, incumbent.menus if incumbent else None, rng)
+    if cap is not None and (price := shadow_price(outlook, menus, cap)):
+        menus = np.hstack([find_menus(outlook.priced(price), rules, menus, rng)[0], menus[:, 1:8]])
+        price = shadow_price(outlook, menus, cap)
+    outlook = outlook.priced(price)
+    n_tested = len(outlook) // 8
+    tested, taught = outlook[:n_tested], outlook[n_tested:]
+    x, table = tame(taught.best.features), taught.table(menus)
+    gate = fit_gate(x, table, settings, rng)
+    tuned, slope = polish(taught, menus, forward(gate, x).argmax(axis=0), rules, rng)
+    tuned[:, 0] = menus[:, 0]
+    rivals = [Policy(rules, gate, tuned), Policy(rules, gate, menus)]
+    if n_tested:
+        rivals += [incumbent] if incumbent and cap is None else []
+        rivals.sort(key=lambda policy: -_worth(policy, tested))
+    stake = max(float(np.mean(table.max(axis=0) - table[0])), 0.05)
+    return rivals[0], doubt / stake, slope
+
+
+def _worth(policy: Policy, outlook: Outlook) -> float:
+    assert policy.menus is not None
+    picks = forward(policy.layers, tame(outlook.best.features)).argmax(axis=0)
+    return float(outlook.table(policy.menus)[picks, np.arange(len(picks))].mean())
+
+
+def _published(
+    state: Plan, forecast: Forecast, settings: Settings, rng: np.random.Generator
+) -> Policy:
+    """Add exploration worth what the doubt costs, within limits that tighten; then apply the cap."""
+    some = forecast[:2048].by_mixture()
+    offers = state.core.offers(some.features)
+    stake = max(
+        np.mean(some.values(offers) - some.values(0 * offers)), 0.05 * np.abs(some.gain).mean()
+    )
+    most = max(0.02, 0.3 / state.memory.n_rounds**2)
+    share = settings.exploration * np.clip(state.doubt, _LEAST_EXPLORATION, most)
+    policy = exploring(state.core, some, share * stake, rng)
+    cap = _cap(settings, state.memory)
+    return policy if cap is None else capped(policy, forecast, cap, rng)
+
+
+def _report(policy: Policy, forecast: Forecast, state: Plan) -> dict[str, float]:
+    offers, eligible = policy.offers(forecast.features), state.memory.crowd.eligible.mean()
+    flows = forecast.flows(offers)
+    value = forecast.values(offers).mean()
+    if eligible < 1:
+        value = eligible * value + (1 - eligible) * forecast.values(0 * offers).mean()
+    return {
+        "value": value,
+        "share_treated": eligible * (flows.sum(axis=0) * offers).sum(axis=0).mean(),
+        "share_moved": eligible * (1 - flows.trace().mean()),
+        "faking_share": _faking_share(flows, forecast.gain),
+    }
+
+
+def _faking_share(flows: Array, gain: Array) -> float:
+    """Give the part of the change in effect that movers appear to make, but do not."""
+    native = gain.diagonal().T
+    apparent, real = native - native[:, None], gain - native[:, None]
+    if 1 - flows.trace().mean() < 0.01 or not apparent.any():
+        return np.nan
+    return float(np.clip(1 - np.sum(flows * apparent * real) / np.sum(flows * apparent**2), 0, 1))
+
+
+def _planned_for(memory: Memory) -> People:
+    """Sample the people whose offers the policy decides."""
+    crowd = memory.crowd[memory.crowd.eligible] if memory.crowd.eligible.any() else memory.crowd
+    return crowd[: forecast_size(memory.rows.n_levels)]
+
+
+def _cap(settings: Settings, memory: Memory) -> float | None:
+    """Restate the cap as a share of the eligible."""
+    cap = settings.rules.max_treated
+    return None if cap is None else cap / max(float(memory.crowd.eligible.mean()), 1e-9)

@@ -1,0 +1,9 @@
+"""Type names used across the package."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Traced = Any  # an array, or an autodiff tensor that stands for one
+Column = str | int

@@ -1,0 +1,60 @@
+"""A network that corrects the mixture, where held-out rows say that it should."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import autodiff as ad
+from .._features import tame
+from .._levels import one_hot
+from .._network import Adam, Layers, forward, new_network, train
+from .._rows import Rows
+from .._typing import Array, Traced
+from ._mixture import LAPSE, Mixture
+
+_FEWEST_ROWS = 1500
+
+
+@dataclass(frozen=True)
+class Correction:
+    """Adds a function of the offers and features to the log-probability of each level."""
+
+    layers: Layers
+
+    def __call__(self, offers: Traced, features: Array, mixture: Traced) -> Traced:
+        return ad.softmax(ad.log(mixture + LAPSE) + forward(self.layers, _inputs(offers, features)))
+
+
+def fit_correction(mixture: Mixture, rows: Rows, rng: np.random.Generator) -> Correction | None:
+    """Train while held-out rows gain; give None unless the gain is clear."""
+    if len(rows) < _FEWEST_ROWS:
+        return None
+    base = np.log(mixture.choosers(rows.features).flows(rows.offers).sum(axis=0) + LAPSE)
+    x, base = _inputs(rows.offers, rows.features), base.astype(np.float32)
+    reported = one_hot(rows.level, rows.n_levels)
+    taught, tested = np.flatnonzero(~rows.held_out), np.flatnonzero(rows.held_out)
+
+    def log_likelihoods(shift: Traced, at: Array) -> Traced:
+        return ad.inner(ad.log_softmax(base[:, at] + shift), reported[:, at])
+
+    def objective(shift: Traced, batch: Array) -> Traced:
+        return log_likelihoods(shift, taught[batch]).mean()
+
+    layers, optimiser = new_network([len(x), 48, rows.n_levels], rng), Adam()
+    best, best_gain, stalled, x_taught = None, 0.002, 0, x[:, taught]
+    for _ in range(20):
+        layers = train(
+            layers, objective, x_taught, [0.01] * 30 + [0.003] * 10, rng, 1e-3, optimiser
+        )
+        gains = log_likelihoods(forward(layers, x[:, tested]), tested) - log_likelihoods(0, tested)
+        sure_gain = gains.mean() - 2 * gains.std() / np.sqrt(len(gains))
+        stalled += 1
+        if sure_gain > best_gain:
+            best, best_gain, stalled = Correction(layers), sure_gain, 0
+        if stalled == 2 + (best is not None):
+            break
+    return best
+
+
+def _inputs(offers: Traced, features: Array) -> Traced:
+    return ad.concatenate(4 * offers - 2, tame(features))

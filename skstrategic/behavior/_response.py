@@ -1,0 +1,180 @@
+"""Keep the response model up to date as rounds arrive, and notice when people change."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._levels import at_level, one_hot
+from .._rows import Rows, chunks
+from .._typing import Array, Traced
+from ._choosers import Choosers
+from ._correction import Correction, fit_correction
+from ._gradients import check_differentiable
+from ._mixture import LAPSE, Mixture
+from ._plugin import Plugin, fit_plugin
+
+_USUAL_ROWS, _MOST_ROWS = 16_000, 40_000
+
+
+class ChoiceMixture(BaseEstimator):
+    """The default behaviour model: people weigh each offer against the cost of moving.
+
+    Each person has an unseen starting level, which depends on their fixed features, and an
+    unseen cost type; some never react. Pass it as ``behavior_model`` to state what you know.
+
+    Parameters
+    ----------
+    cost : array-like of shape (n_levels, n_levels), default=None
+        What it costs everyone to move from the row's level to the column's, in units of the
+        probability of being treated. None learns the costs, and how they differ by person.
+    sharpness : float, default=None
+        How reliably people pick their best level: the factor on utilities in a softmax.
+        ``np.inf`` is a best response. None learns it.
+
+    Attributes
+    ----------
+    cost_ : ndarray of shape (n_levels, n_levels)
+        The cost of each move for the middle type. Set on a learner's ``behavior_model_``.
+    sharpness_ : float
+        The fitted sharpness, at most 240.
+    never_react_ : float
+        The share of people with average features who never move.
+    corrected_ : bool
+        Whether held-out rows called for a neural network on top of the mixture.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skstrategic import StrategicPolicyLearner
+    >>> from skstrategic.behavior import ChoiceMixture
+    >>> steps = np.abs(np.arange(5) - np.arange(5)[:, None])
+    >>> learner = StrategicPolicyLearner(behavior_model=ChoiceMixture(0.1 * steps, np.inf))
+    """
+
+    def __init__(self, cost: Any = None, sharpness: float | None = None) -> None:
+        self.cost = cost
+        self.sharpness = sharpness
+
+
+def check_behavior_model(model: Any) -> None:
+    """Refuse a behaviour model without gradients, before any work starts."""
+    if isinstance(model, ChoiceMixture):
+        if model.sharpness is not None and not model.sharpness > 0:
+            raise ValueError(
+                f"sharpness={model.sharpness!r} must be positive, or None to learn it."
+            )
+    elif model is not None:
+        check_differentiable(model)
+
+
+@dataclass(frozen=True)
+class Response:
+    """Who moves where under any offers.
+
+    The mixture always says where people started. ``override``, a correction or the user's
+    classifier, has the last word on where they end up. Rounds before ``since`` came before
+    a change in people's costs.
+    """
+
+    mixture: Mixture
+    override: Correction | Plugin | None = None
+    since: int = 0
+
+    def flows(self, choosers: Choosers, offers: Traced, features: Array) -> Traced:
+        """Give the probability of starting at ``s`` and reporting ``u``; shape (s, u, n)."""
+        flows = choosers.flows(offers)
+        if self.override is None:
+            return flows
+        # Where the mixture expects nobody, those who come are a cross-section of everyone.
+        flows = flows + LAPSE * choosers.start[:, None]
+        reported = flows.sum(axis=0)
+        return flows * (self.override(offers, features, reported) / reported)
+
+    def predict(self, offers: Array, features: Array) -> Array:
+        """Give the probability of reporting each level; shape (K, n)."""
+        parts = []
+        for run in chunks(offers.shape[1], max(256, 10_000 // len(offers))):
+            x = features[:, run]
+            parts.append(self.flows(self.mixture.choosers(x), offers[:, run], x).sum(axis=0))
+        return np.concatenate(parts, axis=1)
+
+    def log_loss(self, rows: Rows) -> float:
+        """Average the surprise at the reported levels."""
+        return float(
+            -np.log(at_level(self.predict(rows.offers, rows.features), rows.level) + LAPSE).mean()
+        )
+
+    def is_surprised(self, rows: Rows) -> bool:
+        """Tell whether the rows are clearly less likely than the model expects of them."""
+        expected = self.predict(rows.offers, rows.features)
+        surprise = -np.log(expected + LAPSE)
+        excess = at_level(surprise, rows.level) - (expected * surprise).sum(axis=0)
+        return bool(excess.mean() > 0.01 + 2.5 * excess.std() / np.sqrt(len(rows)))
+
+    def with_origins(self, rows: Rows) -> Rows:
+        """Infer where people started, leaving rows from before a change as they were."""
+        current, origin = rows.round >= self.since, rows.origin.copy()
+        flows = self.mixture.flows(rows[current]) + 1e-9 * one_hot(
+            rows.level[current], rows.n_levels
+        )
+        origin[:, current] = flows / flows.sum(axis=0)
+        return replace(rows, origin=origin)
+
+    def described(self, model: Any) -> Any:
+        """Give what users see as ``behavior_model_``."""
+        if isinstance(self.override, Plugin):
+            return self.override.classifier
+        known = model.get_params() if isinstance(model, ChoiceMixture) else {}
+        described, typical = ChoiceMixture(**known), self.mixture.typical()
+        described.cost_ = typical.cost[..., 0]
+        described.sharpness_ = typical.sharpness.item()
+        described.never_react_ = typical.shares[-1].item()
+        described.corrected_ = self.override is not None
+        return described
+
+
+def fit_response(
+    rows: Rows, model: Any, rng: np.random.Generator, previous: Response | None = None
+) -> Response:
+    """Fit on rows that come most useful first, continuing from ``previous`` if there is one."""
+    latest = rows.round == rows.round.max()
+    most = int(np.clip(latest.sum(), _USUAL_ROWS, _MOST_ROWS))
+    if previous is None:
+        mixture = Mixture.untrained(rows[:most], *_known(model, rows.n_levels))
+        previous = Response(mixture if latest.all() else mixture.fit(rows[~latest][:most]))
+    current = rows[rows.round >= previous.since][:most]
+    response = Response(previous.mixture.fit(current), None, previous.since)
+    if (changed := _after_a_change(previous, response, current)) is not None:
+        response, current = changed, rows[latest][:most]
+    if model is not None and not isinstance(model, ChoiceMixture):
+        return replace(response, override=fit_plugin(model, current, rng))
+    if model is not None and model.cost is not None:
+        return response
+    return replace(response, override=fit_correction(response.mixture, current, rng))
+
+
+def _after_a_change(before: Response, pooled: Response, rows: Rows) -> Response | None:
+    """Start afresh on costs if no one set of them explains both the old rounds and the latest."""
+    latest = rows.round == rows.round.max()
+    if latest.all() or not before.is_surprised(new := rows[latest]):
+        return None
+    apart = before.mixture.log_likelihood(rows[~latest])
+    fresh = before.mixture.unsettled().fit(new)
+    gain = apart + fresh.log_likelihood(new) - pooled.mixture.log_likelihood(rows)
+    return Response(fresh, None, int(rows.round.max())) if gain > 15 + 0.02 * len(new) else None
+
+
+def _known(model: Any, n_levels: int) -> tuple[Array | None, float | None]:
+    if not isinstance(model, ChoiceMixture):
+        return None, None
+    if model.cost is None:
+        return None, model.sharpness
+    cost = np.asarray(model.cost, dtype=float)
+    if cost.shape != (n_levels, n_levels) or not (cost >= 0).all() or np.diag(cost).any():
+        raise ValueError(
+            f"ChoiceMixture's cost must be a {n_levels} by {n_levels} matrix, zero on the "
+            f"diagonal and nowhere negative; got {cost.tolist()}."
+        )
+    return np.minimum(cost, 1e3), model.sharpness

@@ -1,0 +1,131 @@
+"""A log made ready for evaluation."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._asking import as_it_sees, our_policy, try_levels
+from .._bands import BandColumn
+from .._fitting import as_generator, new_seed, one_thread
+from .._log import Log
+from .._params import check_params
+from .._rows import Rows, shuffled
+from .._schema import Schema, fit_schema
+from .._support import fit_support
+from .._table import Table, preview
+from .._typing import Array
+from .._value import Models, fit_models
+from ..effects._model import check_arms
+from ._estimate import Evaluator, Fold, arrival_probability
+from ._reach import fit_reach
+
+_FEWEST_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Rows in a seeded random order; ``order`` holds their positions in ``table``."""
+
+    schema: Schema
+    table: Table
+    rows: Rows
+    order: Array
+    seed: int
+
+    @classmethod
+    def of(cls, schema: Schema, table: Table, log: Log, random_state: Any) -> "Pool":
+        """Join X to its log."""
+        rng, rows = as_generator(random_state, "evaluate"), schema.rows(table, log)
+        order = shuffled(rows, rng)
+        return cls(
+            schema, table, replace(rows[order], lot=rng.random(len(rows))), order, new_seed(rng)
+        )
+
+    def offers(self, policy: Any, X: Any = None) -> Array:
+        """Ask a policy for its offers at the logged levels, in the order of the rows."""
+        X, ours = self.table.data if X is None else X, our_policy(policy)
+        if ours is None:
+            return try_levels(policy, Table(X), self.schema.column, self.rows.n_levels)[
+                :, self.order
+            ]
+        offers = ours._offers(as_it_sees(policy, X))
+        return offers[_matching(ours._schema, self.schema)][:, self.order]
+
+    def evaluator(
+        self, folds: list[Fold], untreated_outcome: float | None, since: int
+    ) -> Evaluator:
+        """Measure what the log supports, around models that are already fitted."""
+        rng = np.random.default_rng(self.seed)
+        current = self.rows[self.rows.round >= since]
+        support = fit_support(self.rows, untreated_outcome is not None, rng)
+        return Evaluator(
+            self.rows, folds, support, fit_reach(current, rng), arrival_probability(self.rows)
+        )
+
+    def cross_fitted(
+        self, objective: str, untreated_outcome: float | None, n_jobs: int | None = None
+    ) -> Evaluator:
+        """Fit models on each half of the rows, to be used on the other."""
+        check_arms(self.rows, untreated_outcome)
+        if len(self.rows) < _FEWEST_ROWS or not self.rows.observed.any():
+            raise ValueError(
+                f"y has {len(self.rows)} rows and {self.rows.observed.sum()} known outcomes, too "
+                "few to value a policy. Pass a longer log, or wait for its outcomes."
+            )
+        halves = [np.arange(first, len(self.rows), 2) for first in (0, 1)]
+        fits = Parallel(n_jobs=n_jobs)(
+            delayed(_fit)(self.rows[half], objective, untreated_outcome, self.seed + i)
+            for i, half in enumerate(halves)
+        )
+        return self.evaluator(
+            [Fold(*pair) for pair in zip(halves[::-1], fits)],
+            untreated_outcome,
+            max(fit.response.since for fit in fits),
+        )
+
+
+def read_pool(
+    X: Any, y: Any, manipulable: Any, levels: Any, cutpoints: Any, cost: Any, random_state: Any
+) -> Pool:
+    """Read a log afresh, so that nothing a candidate policy learned enters its evaluation."""
+    check_params(manipulable=manipulable, levels=levels, cutpoints=cutpoints, cost=cost)
+    schema, table, log = fit_schema(X, y, manipulable, levels, cutpoints)
+    return Pool.of(schema.with_costs(cost, None), table, log, random_state)
+
+
+def reading(policy: Any, manipulable: Any, levels: Any, cutpoints: Any) -> tuple[Any, Any, Any]:
+    """Fill in what the user left out about the movable column, if the policy knows it."""
+    ours = our_policy(policy)
+    if ours is None or levels is not None or cutpoints is not None:
+        return manipulable, levels, cutpoints
+    schema = ours._schema
+    position, banded = schema.column.positions[0], isinstance(schema.column, BandColumn)
+    if manipulable is None and (ours is policy or banded):
+        manipulable = position if ours is policy or not schema.names else schema.names[position]
+    return (
+        (manipulable, None, schema.cutpoints)
+        if banded
+        else (manipulable, schema.levels.labels, None)
+    )
+
+
+def _fit(rows: Rows, objective: str, untreated_outcome: float | None, seed: int) -> Models:
+    with one_thread():
+        return fit_models(rows, objective, untreated_outcome, np.random.default_rng(seed))
+
+
+def _matching(policy: Schema, log: Schema) -> Array:
+    """Give, for each of the log's levels, the policy's logged level that covers it."""
+    if isinstance(policy.column, BandColumn) and isinstance(log.column, BandColumn):
+        published = policy.cutpoints
+        edges = np.array(log.column.edges)
+        known = np.isclose(published[:, None], edges)
+        if not known.any(axis=1).all():
+            raise ValueError(
+                f"The policy's cutpoints {preview(published)} are not among the log's, "
+                f"{preview(edges)}. A log supports only its own edges or fewer of them."
+            )
+        return policy.firsts[np.r_[0, np.cumsum(known.any(axis=0))]]
+    return policy.firsts[policy.levels.codes(log.levels.labels[log.groups], "y column 'level'")]

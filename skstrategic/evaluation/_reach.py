@@ -1,0 +1,55 @@
+"""How far offers stray from those under which people were seen to respond."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._rows import Rows
+from .._support import Support, fit_usual_offers
+from .._typing import Array
+
+_WITNESSES = 10  # rows that must have met an incentive for it to count as tried
+_SLACK, _FADE = 0.1, 0.2  # an incentive this far beyond those tried is half known, then unknown
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The largest incentive tried for each move, and whether like people met unlike offers.
+
+    Without that variation a response to offers cannot be told from a dependence on features,
+    and the log speaks only for each person's own logged offers.
+    """
+
+    largest: Array  # (s, u, 1)
+    varied: bool
+
+    def novelty(self, offers: Array, logged: Array) -> Array:
+        """Rate each person's offers from 0, well tried, to 1, unlike anything tried."""
+        pull = incentives(offers)
+        excess = pull - self.largest if self.varied else np.abs(pull - incentives(logged))
+        return np.clip((excess.max(axis=(0, 1)) - _SLACK) / _FADE, 0, 1)
+
+
+def incentives(offers: Array) -> Array:
+    """Give what a move from ``s`` to ``u`` adds to the offer, if anything; shape (s, u, n)."""
+    return np.maximum(offers - offers[:, None], 0)
+
+
+def fit_reach(rows: Rows, rng: np.random.Generator) -> Reach:
+    """Measure the incentives in a log."""
+    rows = rows[:20_000]
+    rank = max(len(rows) - min(_WITNESSES, 1 + len(rows) // 50), 0)
+    largest = np.array([np.partition(rows.offers - start, rank)[:, rank] for start in rows.offers])
+    return Reach(np.maximum(largest, 0)[..., None], _is_varied(rows, rng))
+
+
+def _is_varied(rows: Rows, rng: np.random.Generator) -> bool:
+    """Tell whether, in some round, the features leave much of the offers' shape unexplained."""
+    shape = rows.offers - rows.offers.mean(axis=0)
+    if np.square(shape).mean() < 1e-4:
+        return False
+    usual = Support(fit_usual_offers(rows, rng)).usual(rows.features)
+    unexplained = np.square(shape - (usual - usual.mean(axis=0))).mean(axis=0)
+    sizes = np.bincount(rows.round)
+    by_round = np.bincount(rows.round, unexplained)[sizes >= 100] / sizes[sizes >= 100]
+    return bool(max([unexplained.mean(), *by_round]) > 0.25 * np.square(shape).mean())
