@@ -1,0 +1,17 @@
+"""Pictures of policies and of how people respond, as scikit-learn Display classes.
+
+Matplotlib is loaded on first use; install it with ``pip install "skstrategic[plot]"``.
+"""
+
+from ._levels import LevelMixDisplay, OffersDisplay
+from ._response import ResponseCalibrationDisplay, ResponseDisplay
+from ._values import PolicyValueDisplay, ValueCurveDisplay
+
+__all__ = [
+    "LevelMixDisplay",
+    "OffersDisplay",
+    "PolicyValueDisplay",
+    "ResponseCalibrationDisplay",
+    "ResponseDisplay",
+    "ValueCurveDisplay",
+]
