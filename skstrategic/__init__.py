@@ -1,6 +1,7 @@
 """Learn whom to treat when people change their features in response to the policy."""
 
 from ._deploy import decide, make_log, offers
+from ._export import export_policy, load_policy
 from ._learner import StrategicPolicyLearner
 from .evaluation import PolicyScorer, compare_policies, diagnose, policy_value
 
@@ -12,6 +13,8 @@ __all__ = [
     "compare_policies",
     "decide",
     "diagnose",
+    "export_policy",
+    "load_policy",
     "make_log",
     "offers",
     "policy_value",

@@ -8,6 +8,8 @@ from scipy import linalg
 
 from ._typing import Array
 
+_PROBE = 0.3
+
 
 class Group(NamedTuple):
     """Coefficients that share a prior; with ``adaptive``, the data revise its spread."""
@@ -37,10 +39,19 @@ class Belief:
         """The variance of each coefficient."""
         return np.einsum("ij,ij->i", self.root, self.root)
 
-    def draws(self, n_draws: int, rng: np.random.Generator) -> Array:
-        """Sample in mirrored pairs, whose mean is exact; shape (n_draws, n_coefficients)."""
-        noise = rng.standard_normal((n_draws // 2, len(self.mean))) @ self.root.T
-        return self.mean + np.concatenate([noise, -noise])
+    def probes(self, n_pairs: int, rng: np.random.Generator) -> Array:
+        """Give the mean, then short steps towards random draws, then those steps reversed."""
+        steps = _PROBE * rng.standard_normal((n_pairs, len(self.mean))) @ self.root.T
+        return self.mean + np.concatenate([0 * self.mean[None], steps, -steps])
+
+
+def errors(probed: Array) -> Array:
+    """Turn a quantity measured at each probe into draws of its error, by the delta method.
+
+    Whole draws would mislead: they leave the curved ridge along which the data fit.
+    """
+    forwards, backwards = np.split(probed[1:], 2)
+    return (forwards - backwards) / (2 * _PROBE)
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ def _with_squashed(numbers: Array, skewed: Array, knees: Array) -> Array:
 def _moments(column: Array) -> tuple[float, float]:
     """Give a mean and a scale, which for a constant column is its size."""
     if not len(column):
-        return 0.0, np.inf
+        return 0.0, 1e300  # nothing is known of its units, so it stays silent
     mean, spread = column.mean(), column.std()
     return mean, spread if spread > 1e-12 * abs(mean) else abs(mean) or 1.0
 

@@ -16,17 +16,24 @@ class Variation:
     """Exploration that is the same every time the policy is asked.
 
     Thin stripes across the features sort people into groups as good as at random. Each group's
-    offers are blended with a column of ``offers``, by that group's ``weights``.
+    offers are blended, by its ``weights``, with a column of ``offers`` plus ``stretch`` times
+    their own: so either with random offers, or with lower or higher ones of the same shape.
     """
 
     direction: Array
     phase: float
     offers: Array
+    stretch: Array
     weights: Array
 
     def stripe(self, x: Array) -> Array:
         """Number each person's group."""
         return np.floor(self.direction @ x + self.phase).astype(int) % len(self.weights)
+
+    def applied(self, offers: Array, stripe: Array, rules: Rules) -> Array:
+        """Vary the offers of people in these groups."""
+        others = np.minimum(self.offers.take(stripe, axis=1) + self.stretch[stripe] * offers, 1)
+        return rules.blend(offers, others, self.weights[stripe])
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,5 @@ class Policy:
         else:
             offers = self.menus.take(scores.argmax(axis=0), axis=1)
         if self.variation is not None:
-            stripe = self.variation.stripe(x)
-            others = self.variation.offers.take(stripe, axis=1)
-            offers = self.rules.blend(offers, others, self.variation.weights[stripe])
+            offers = self.variation.applied(offers, self.variation.stripe(x), self.rules)
         return self.scale * offers

@@ -8,7 +8,6 @@ from sklearn.utils.validation import check_is_fitted
 from ._levels import at_level
 from ._rows import chunks
 from ._schema import CHUNK, Schema
-from ._solvers._base import OfferRule
 from ._table import Table
 from ._typing import Array
 
@@ -17,7 +16,7 @@ class PolicyMixin:
     """Predictions from a schema, which reads X, and a rule, which makes offers."""
 
     _schema: Schema
-    _policy: OfferRule
+    _policy: Any
 
     def predict_proba(self, X: Any) -> Array:
         """Give each person's probability of being treated, at the level they report.
@@ -57,9 +56,12 @@ class PolicyMixin:
     def __sklearn_is_fitted__(self) -> bool:
         return "_policy" in vars(self)
 
-    def _table(self, X: Any) -> Table:
-        if not self.__sklearn_is_fitted__():
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's own check is slow for one row
             check_is_fitted(self)
+
+    def _table(self, X: Any) -> Table:
+        self._check_fitted()
         return self._schema.table(X, type(self).__name__)
 
     def _offers(self, table: Table, level: Array | None = None) -> Array:
@@ -71,7 +73,7 @@ class PolicyMixin:
         return np.concatenate(parts, axis=-1) * self._schema.eligible(table)
 
 
-def fitted_attributes(schema: Schema, policy: OfferRule) -> dict[str, Any]:
+def fitted_attributes(schema: Schema, policy: Any) -> dict[str, Any]:
     """List what a policy that can make offers has on it."""
     names = {"feature_names_in_": np.array(schema.names, dtype=object)} if schema.names else {}
     return names | {

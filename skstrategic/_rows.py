@@ -69,6 +69,11 @@ class Rows(People):
         return ~np.isnan(self.outcome)
 
     @property
+    def tempted(self) -> Array:
+        """Whether each person faced an incentive to move."""
+        return np.ptp(self.offers, axis=0) > 0.1
+
+    @property
     def held_out(self) -> Array:
         """A lasting sixth of the rows, on which flexible models must prove themselves."""
         return (self.lot * 6e6).astype(int) % 6 == 0

@@ -116,12 +116,12 @@ class Models:
     objective: str
 
     def forecasts(
-        self, people: People, n_draws: int = 0, rng: np.random.Generator | None = None
+        self, people: People, n_pairs: int = 0, rng: np.random.Generator | None = None
     ) -> list[Forecast]:
-        """Give the best forecast, followed by ``n_draws`` from the posterior of both models."""
+        """Give the best forecast, then ``n_pairs`` of probes into the posterior of both models."""
         rng, mixture = np.random.default_rng(rng or 0), self.response.mixture
-        thetas = [mixture.belief.mean, *mixture.belief.draws(n_draws, rng)]
-        outcomes = self.effects.draws(people.features, n_draws, rng)
+        thetas = mixture.belief.probes(n_pairs, rng)
+        outcomes = self.effects.probes(people.features, n_pairs, rng)
         return [self.forecast(people, o, theta) for o, theta in zip(outcomes, thetas)]
 
     def each(self, people: People) -> Iterator[tuple[slice, Forecast]]:

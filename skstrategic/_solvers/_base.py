@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
+from .._levels import at_level
 from .._memory import Memory
 from .._rows import Rows
 from .._rules import Rules
@@ -31,18 +32,12 @@ class Settings:
     cost: float | str = 0.0
 
 
-class OfferRule(Protocol):
-    """Anything that gives offers of shape (K, n) from features."""
-
-    def offers(self, features: Array) -> Array: ...
-
-
 @dataclass(frozen=True)
 class State:
     """Where a solver stands after a round. It is never changed, only succeeded."""
 
     memory: Memory
-    policy: OfferRule
+    policy: Any  # a Policy, but for the cutoff rule
     effects: EffectModel
     behavior_model: Any
     report: dict[str, float]
@@ -65,3 +60,23 @@ def refit_effects(
     """Fit the effect model that the settings ask for, continuing from the last one."""
     last = previous.effects if previous else None
     return fit_effects(rows, rng, settings.cate_estimator, settings.untreated_outcome, last)
+
+
+def observed_report(
+    offers: Array, rows: Rows, effects: EffectModel, settings: Settings
+) -> dict[str, float]:
+    """Value offers on the levels last reported, for solvers with no forecast of the response."""
+    baseline, effect = (at_level(s.native, rows.level) for s in effects.outcomes(rows.features))
+    treated = rows.eligible * at_level(offers, rows.level)
+    value = treated * (effect - rows.cost) + (settings.objective == "outcome") * baseline
+    return {"value": value.mean(), "share_treated": treated.mean()}
+
+
+def bracket(
+    holds: Callable[[float], bool], low: float, high: float, steps: int = 12
+) -> tuple[float, float]:
+    """Close in on the point at which ``holds`` turns false, from both sides."""
+    for _ in range(steps):
+        middle = (low + high) / 2
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return low, high

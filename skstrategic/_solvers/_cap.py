@@ -1,6 +1,5 @@
 """Keep the share treated, after people respond, under a cap."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from .._policy import Policy
 from .._typing import Array
 from .._value import Forecast
+from ._base import bracket
 from ._outlook import Outlook
 
 
@@ -22,11 +22,11 @@ def shadow_price(outlook: Outlook, menus: Array, cap: float) -> float:
         picks = (table - price * treated).argmax(axis=0)
         return bool(treated[picks, np.arange(len(picks))].mean() > cap)
 
-    return _last(too_many, float(np.ptp(table)) + 10)[0] if too_many(0) else 0.0
+    return bracket(too_many, 0, float(np.ptp(table)) + 10)[0] if too_many(0) else 0.0
 
 
 def capped(policy: Policy, forecast: Forecast, cap: float, rng: np.random.Generator) -> Policy:
-    """Lower the offers until the cap holds; or, if they are yes-or-no, make them to fewer people."""
+    """Lower the offers until the cap holds; if they are yes-or-no, make fewer of them."""
 
     def lowered(amount: float) -> Policy:
         if not policy.rules.binary:
@@ -42,13 +42,4 @@ def capped(policy: Policy, forecast: Forecast, cap: float, rng: np.random.Genera
 
     in_a_pilot = forecast.treated(policy.rules.random_offers(len(forecast), rng)).mean()
     policy = replace(policy, pilot_share=min(1.0, cap / max(float(in_a_pilot), 1e-9)))
-    return lowered(_last(too_many, 1.0)[1]) if too_many(0) else policy
-
-
-def _last(holds: Callable[[float], bool], high: float) -> tuple[float, float]:
-    """Bracket the point above 0 at which ``holds`` turns false."""
-    low = 0.0
-    for _ in range(12):
-        middle = (low + high) / 2
-        low, high = (middle, high) if holds(middle) else (low, middle)
-    return low, high
+    return lowered(bracket(too_many, 0, 1.0)[1]) if too_many(0) else policy

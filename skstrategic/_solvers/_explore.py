@@ -7,6 +7,7 @@ import numpy as np
 from .._features import tame
 from .._policy import Policy, Variation
 from .._value import Forecast
+from ._base import bracket
 
 _STRIPES = 512
 
@@ -17,21 +18,21 @@ def exploring(
     """Vary the offers as much as ``budget`` pays for: a few people's a lot, everyone's a little."""
     if budget <= 0:
         return policy
-    others = policy.rules.random_offers(_STRIPES, rng)
-    shares = (rng.permutation(_STRIPES) + 1) / _STRIPES
-    direction = 40 * rng.standard_normal(len(forecast.features))
-    variation = Variation(direction, _STRIPES * rng.random(), others, shares)
-    stripe, offers = variation.stripe(tame(forecast.features)), policy.offers(forecast.features)
+    stretch = rng.choice([np.nan, 0, 2], _STRIPES, p=[0.5, 0.3, 0.2])
+    others = policy.rules.random_offers(_STRIPES, rng) * np.isnan(stretch)
+    ranks = (rng.permutation(_STRIPES) + 1) / _STRIPES
+    direction, phase = 40 * rng.standard_normal(len(forecast.features)), _STRIPES * rng.random()
+
+    def variation(reach: float) -> Variation:
+        """Change wholly the offers of ``exp(-reach)`` of the people, and the rest's less."""
+        weights = np.minimum((np.exp(-reach) / ranks) ** 1.5, 1)
+        return Variation(direction, phase, others, np.nan_to_num(stretch), weights)
+
+    offers, stripe = policy.offers(forecast.features), variation(0).stripe(tame(forecast.features))
     floor = forecast.values(offers).mean() - budget
 
-    # Bisect on the logarithm of the share of people whose offers are wholly random.
-    low, high = np.log(1e-4), np.log(0.6)
-    for _ in range(7):
-        middle = (low + high) / 2
-        varied = policy.rules.blend(offers, others[:, stripe], _weights(shares, middle)[stripe])
-        low, high = (middle, high) if forecast.values(varied).mean() >= floor else (low, middle)
-    return replace(policy, variation=replace(variation, weights=_weights(shares, low)))
+    def too_costly(reach: float) -> bool:
+        varied = variation(reach).applied(offers, stripe, policy.rules)
+        return bool(forecast.values(varied).mean() < floor)
 
-
-def _weights(shares: np.ndarray, log_reach: float) -> np.ndarray:
-    return np.minimum((np.exp(log_reach) / shares) ** 1.5, 1)
+    return replace(policy, variation=variation(bracket(too_costly, 0.5, 9.5, steps=7)[1]))

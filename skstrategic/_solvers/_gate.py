@@ -11,8 +11,13 @@ from ._base import Settings
 _GOOD_ENOUGH = 0.002  # value lost to wrong picks, as a share of what the right ones earn
 
 
-def fit_gate(x: Array, table: Array, settings: Settings, rng: np.random.Generator) -> Layers:
-    """Learn to pick the best row of ``table``, training longer while wrong picks are costly."""
+def fit_gate(
+    x: Array, table: Array, doubt: float, settings: Settings, rng: np.random.Generator
+) -> Layers:
+    """Learn to pick the best row of ``table``, training longer while wrong picks are costly.
+
+    There is no point in picking much better than the ``doubt`` in the table allows.
+    """
     regret = table - table.max(axis=0)
     stake = max(float(np.mean(table.max(axis=0) - table[0])), 0.02)
     sizes = [len(x), *(settings.hidden_layer_sizes or (64,)), len(table)]
@@ -30,7 +35,7 @@ def fit_gate(x: Array, table: Array, settings: Settings, rng: np.random.Generato
 
         layers = train(layers, objective, x, fading(rate, steps), rng, settings.alpha)
         picks = forward(layers, x).argmax(axis=0)
-        if -regret[picks, np.arange(len(picks))].mean() < _GOOD_ENOUGH * stake:
+        if -regret[picks, np.arange(len(picks))].mean() < max(_GOOD_ENOUGH * stake, doubt / 5):
             break
         rate /= 1.5
     return layers

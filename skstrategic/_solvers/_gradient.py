@@ -9,7 +9,6 @@ from sklearn.neural_network import MLPClassifier
 
 from .. import autodiff as ad
 from .._features import tame
-from .._levels import at_level
 from .._memory import Memory
 from .._network import Adagrad, Adam, Layers, forward, new_network, norm
 from .._policy import Policy
@@ -20,7 +19,7 @@ from ..behavior._mixture import LAPSE
 from ..behavior._plugin import Plugin, fit_plugin
 from ..behavior._response import ChoiceMixture
 from ..effects._model import EffectModel
-from ._base import Run, Settings, State, refit_effects
+from ._base import Run, Settings, State, observed_report, refit_effects
 
 _WARMUP_ROUNDS = 30
 _POOLED_STEPS = 70
@@ -222,16 +221,6 @@ def _step(state: Ascent, batch: Batch, settings: Settings, rng: np.random.Genera
         optimiser,
         state.steps + 1,
     )
-
-
-def observed_report(
-    offers: Array, rows: Rows, effects: EffectModel, settings: Settings
-) -> dict[str, float]:
-    """Value offers on the levels last reported, for solvers with no forecast of the response."""
-    baseline, effect = (at_level(s.native, rows.level) for s in effects.outcomes(rows.features))
-    treated = rows.eligible * at_level(offers, rows.level)
-    value = treated * (effect - rows.cost) + (settings.objective == "outcome") * baseline
-    return {"value": value.mean(), "share_treated": treated.mean()}
 
 
 def _within_cap(policy: Policy, rows: Rows) -> Policy:

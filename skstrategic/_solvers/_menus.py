@@ -15,6 +15,7 @@ from ._outlook import Outlook, cautious
 _MOST_MENUS = 40
 _PIONEERS = 128
 _SCREENED = 768
+_LEVEL = 1e-3  # a slope too slight to follow
 _WORTHWHILE = 1e-4  # the least gain, in typical stakes, for which a menu is added
 
 
@@ -32,10 +33,10 @@ def find_menus(
         starts = candidates[:, _starting_shapes(pioneers, candidates, rng)]
         climbed = climb(pioneers, starts, np.arange(len(pioneers)), rules, _annealing(24), rng)[0]
         candidates = _distinct(np.hstack([candidates, climbed]))
-    drawn = outlook[:_SCREENED].drawn_tables(candidates)
-    table = cautious(drawn)
-    chosen = np.take_along_axis(drawn, table.argmax(axis=0)[None, None], axis=1)
-    doubt = float(drawn.max(axis=1).mean() - chosen.mean())
+    values, errors = outlook[:_SCREENED].appraise(candidates)
+    table = cautious(values, errors)
+    best_if_known = (values + np.concatenate([errors, -errors])).max(axis=1)
+    doubt = float(best_if_known.mean() - values.max(axis=0).mean())
     menus = candidates[:, _cover(table)]
     some = outlook[: 3 * _SCREENED]
     return polish(some, menus, some.table(menus).argmax(axis=0), rules, rng)[0], doubt
@@ -74,6 +75,8 @@ def climb(
 
         _, (gradient,) = ad.value_and_grad(value, menus)
         gradient = gradient * ((menus > 0) | (gradient > 0)) * ((menus < 1) | (gradient < 0))
+        if sharpness == SHARPEST and norm([gradient]) < _LEVEL:
+            break
         menus = rules.enforce(optimiser.step([menus], [gradient], rate)[0])
     return menus, norm([gradient])
 
@@ -101,12 +104,7 @@ def _shapes(outlook: Outlook, rules: Rules, known: Array | None) -> Array:
 
 def _starting_shapes(outlook: Outlook, shapes: Array, rng: np.random.Generator) -> Array:
     """Start half the pioneers from their best shape, and the rest from a runner-up."""
-    ranked = np.argsort(
-        -outlook.best.menu_values(shapes)
-        if not outlook.tether.any()
-        else -outlook.drawn_tables(shapes)[0],
-        axis=0,
-    )
+    ranked = np.argsort(-outlook.appraise(shapes)[0], axis=0)
     rank = np.minimum(rng.geometric(0.5, len(outlook)) ** 2 - 1, len(ranked) - 1)
     return ranked[rank, np.arange(len(outlook))]
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._bayes import errors
 from .._rows import People
 from .._support import Support
 from .._typing import Array, Traced
 from .._value import Forecast, Models
 
-_DRAWS = 6
-_CAUTION = 0.5  # standard deviations of the posterior taken off each value
+_CAUTION = 0.75  # standard deviations of the posterior taken off each value
 _TETHER = 10.0
 _TRIAL_OFFER = 0.1
 
@@ -19,7 +19,7 @@ _TRIAL_OFFER = 0.1
 class Outlook:
     """Forecasts for some people, in units of the typical stake.
 
-    ``best`` uses the likeliest models and ``draws`` sample their posterior. Where the log has
+    ``best`` uses the likeliest models and ``draws`` probe their posterior. Where the log has
     never tried an arm, ``tether`` pulls the offer to ``anchor``: the usual one, slightly varied.
     """
 
@@ -39,7 +39,8 @@ class Outlook:
         rng: np.random.Generator,
     ) -> "Outlook":
         """Forecast for ``people``."""
-        forecasts = models.forecasts(people, _DRAWS, rng)
+        n_pairs = max(3, 64 // models.effects.linear.n_levels**2)
+        forecasts = models.forecasts(people, n_pairs, rng)
         unit = max(float(np.abs(forecasts[0].gain).mean()), 1e-3 * models.effects.scale)
         best, *draws = [_standardised(forecast, unit) for forecast in forecasts]
         untried = support.untried(people.features, len(best.gain))
@@ -85,19 +86,18 @@ class Outlook:
             return values
         return values - (self.tether[:, rows] * (offers - self.anchor[:, rows]) ** 2).sum(axis=0)
 
-    def drawn_tables(self, menus: Array) -> Array:
-        """Value every menu for every person under every draw; shape (n_draws, n_menus, n)."""
-        tables = np.array([draw.menu_values(menus) for draw in self.draws])
+    def appraise(self, menus: Array) -> tuple[Array, Array]:
+        """Value every menu for every person, (n_menus, n), and draw errors of those values."""
+        probed = np.array([forecast.menu_values(menus) for forecast in (self.best, *self.draws)])
+        table = probed[0]
         if self.tether.any():
             pull = self.tether * self.anchor
-            tables -= (
-                menus.T**2 @ self.tether - 2 * menus.T @ pull + (pull * self.anchor).sum(axis=0)
-            )
-        return tables
+            table -= menus.T**2 @ self.tether - 2 * menus.T @ pull + (pull * self.anchor).sum(0)
+        return table, errors(probed)
 
     def table(self, menus: Array) -> Array:
         """Give the cautious value of every menu for every person; shape (n_menus, n)."""
-        table = cautious(self.drawn_tables(menus))
+        table = cautious(*self.appraise(menus))
         if self.best.response.override is not None:
             ones = np.ones(len(self))
             table += [self.best.values(np.outer(menu, ones)) for menu in menus.T]
@@ -105,9 +105,9 @@ class Outlook:
         return table
 
 
-def cautious(drawn: Array) -> Array:
-    """Take a margin for disagreement off the mean of the draws."""
-    return drawn.mean(axis=0) - _CAUTION * drawn.std(axis=0)
+def cautious(table: Array, errors: Array) -> Array:
+    """Take a margin for their likely error off the values."""
+    return table - _CAUTION * np.sqrt(np.mean(errors**2, axis=0))
 
 
 def _standardised(forecast: Forecast, unit: float) -> Forecast:

@@ -6,10 +6,10 @@ import joblib
 import numpy as np
 
 from .._features import tame
-from .._memory import Memory
+from .._memory import MOST_ROWS, Memory
 from .._network import forward
 from .._policy import Policy
-from .._rows import People
+from .._rows import People, Rows
 from .._support import Support, fit_support
 from .._typing import Array
 from .._value import Forecast, Models, forecast_size
@@ -21,7 +21,7 @@ from ._gate import fit_gate
 from ._menus import find_menus, polish
 from ._outlook import Outlook
 
-_SETTLED = 0.01  # doubt, as a share of the value, below which a quiet round is not replanned
+_NEGLIGIBLE = 5e-4  # a share of the value that is not worth planning again for
 _LEAST_EXPLORATION = 0.002
 
 
@@ -42,31 +42,28 @@ class Plan(State):
 
 def plan(previous: Plan | None, memory: Memory, settings: Settings, run: Run) -> Plan:
     """Learn from the memory, and move to the policy to publish next."""
-    latest = memory.latest[:8192]
-    signature = joblib.hash(settings)
-    if previous is not None and _is_quiet(previous, memory, signature):
+    latest, signature = memory.latest[:8192], joblib.hash(settings)
+    if previous is not None and _is_quiet(previous, memory, latest, signature):
         state = replace(previous, memory=memory)
     else:
         state = _replan(previous, memory, settings, signature, run)
-    people = _planned_for(memory)
-    forecast = state.models.forecasts(people)[0]
-    policy = _published(state, forecast, settings, run.rng)
-    tested = (previous or state).models.response
-    report = state.report | _report(policy, forecast, state) | {"log_loss": tested.log_loss(latest)}
-    return replace(state, policy=policy, report=report)
+        forecast = state.models.forecasts(_planned_for(memory))[0]
+        policy = _published(state, forecast, settings, run.rng)
+        state = replace(state, policy=policy, report=state.report | _report(policy, forecast, state))
+    log_loss = (previous or state).models.response.log_loss(latest)
+    return replace(state, report=state.report | {"log_loss": log_loss})
 
 
-def _is_quiet(previous: Plan, memory: Memory, signature: str) -> bool:
-    """Tell whether the plan is as good as it can get, and the new round agrees with its models."""
-    if memory.n_rounds == previous.memory.n_rounds or signature != previous.planned_for:
+def _is_quiet(previous: Plan, memory: Memory, latest: Rows, signature: str) -> bool:
+    """Tell whether new rows could add next to nothing, and the last round held no surprise."""
+    same_task = signature == previous.planned_for and previous.core.rules.max_treated is None
+    if not same_task or memory.n_rounds == previous.memory.n_rounds:
         return False
-    since = memory.n_seen - previous.planned_at
-    if previous.doubt > _SETTLED or since > min(previous.planned_at / 5, len(memory.rows) / 2):
+    growth = (memory.n_seen - previous.planned_at) / min(previous.planned_at, 2 * MOST_ROWS)
+    if growth >= 0.5 or previous.doubt * growth > _NEGLIGIBLE or previous.support.layers:
         return False
-    latest, models = memory.latest[:8192], previous.models
-    if models.response.is_surprised(latest):
-        return False
-    return not models.effects.is_surprised(models.response.with_origins(latest))
+    response, effects = previous.models.response, previous.models.effects
+    return not (response.is_surprised(latest) or effects.is_surprised(response.with_origins(latest)))
 
 
 def _replan(
@@ -125,7 +122,7 @@ def _best_policy(
     n_tested = len(outlook) // 8
     tested, taught = outlook[:n_tested], outlook[n_tested:]
     x, table = tame(taught.best.features), taught.table(menus)
-    gate = fit_gate(x, table, settings, rng)
+    gate = fit_gate(x, table, doubt, settings, rng)
     tuned, slope = polish(taught, menus, forward(gate, x).argmax(axis=0), rules, rng)
     tuned[:, 0] = menus[:, 0]
     rivals = [Policy(rules, gate, tuned), Policy(rules, gate, menus)]
@@ -146,16 +143,23 @@ def _published(
     state: Plan, forecast: Forecast, settings: Settings, rng: np.random.Generator
 ) -> Policy:
     """Add exploration worth what the doubt costs, within limits that tighten; then apply the cap."""
-    some = forecast[:2048].by_mixture()
+    some = forecast[:1536].by_mixture()
     offers = state.core.offers(some.features)
     stake = max(
         np.mean(some.values(offers) - some.values(0 * offers)), 0.05 * np.abs(some.gain).mean()
     )
-    most = max(0.02, 0.3 / state.memory.n_rounds**2)
+    most = 0.3 / (1 + _evidence(state) / 150) ** 0.7
     share = settings.exploration * np.clip(state.doubt, _LEAST_EXPLORATION, most)
     policy = exploring(state.core, some, share * stake, rng)
     cap = _cap(settings, state.memory)
     return policy if cap is None else capped(policy, forecast, cap, rng)
+
+
+def _evidence(state: Plan) -> int:
+    """Count the people seen to face an incentive, in logs that can speak for everyone."""
+    rows = state.memory.rows
+    tempted = rows.tempted & (rows.round >= state.models.response.since)
+    return int(tempted.sum()) if state.support.layers is None else 0
 
 
 def _report(policy: Policy, forecast: Forecast, state: Plan) -> dict[str, float]:
@@ -184,7 +188,8 @@ def _faking_share(flows: Array, gain: Array) -> float:
 def _planned_for(memory: Memory) -> People:
     """Sample the people whose offers the policy decides."""
     crowd = memory.crowd[memory.crowd.eligible] if memory.crowd.eligible.any() else memory.crowd
-    return crowd[: forecast_size(memory.rows.n_levels)]
+    enough = 256 * (1 + len(crowd.features)) ** 2
+    return crowd[: min(enough, forecast_size(memory.rows.n_levels))]
 
 
 def _cap(settings: Settings, memory: Memory) -> float | None:

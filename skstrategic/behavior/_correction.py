@@ -12,7 +12,7 @@ from .._rows import Rows
 from .._typing import Array, Traced
 from ._mixture import LAPSE, Mixture
 
-_FEWEST_ROWS = 1500
+_FEWEST_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Correction:
 
 def fit_correction(mixture: Mixture, rows: Rows, rng: np.random.Generator) -> Correction | None:
     """Train while held-out rows gain; give None unless the gain is clear."""
-    if len(rows) < _FEWEST_ROWS:
+    if rows.tempted.sum() < _FEWEST_ROWS:
         return None
     base = np.log(mixture.choosers(rows.features).flows(rows.offers).sum(axis=0) + LAPSE)
     x, base = _inputs(rows.offers, rows.features), base.astype(np.float32)

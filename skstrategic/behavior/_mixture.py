@@ -1,6 +1,7 @@
 """Learn a mixture of logit choosers from reported levels, with its uncertainty."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import combinations, permutations
 from typing import NamedTuple
 
@@ -16,15 +17,21 @@ from .._rows import Rows, chunks
 from .._typing import Array, Traced
 from ._choosers import Choosers
 
-# Types are a grid of normal quantiles of the log cost; the last never reacts.
-_GRID = np.r_[np.linspace(-2.4, 2.4, 13), 2.4][:, None]
-_NEVER = (np.arange(len(_GRID)) == len(_GRID) - 1)[:, None] * 1.0
-_LOG_SHARES = -0.5 * _GRID**2 * (1 - _NEVER)
+_NEVER = np.array([[14.0]])  # the log cost of a last type, who never react
 SHARPEST = 240.0
 LAPSE = 1e-4  # the least probability of any report, so that no single row rules the fit
 _MOST_SLOPES = 600
+_MOST_STEPS = 30
+_FEWEST_ROWS = 700
 _PINNED = 1e-3
 _PER_PERSON = ("start", "start_slopes", "tilt")
+
+
+@cache
+def _types(n_levels: int) -> tuple[Array, Array, float]:
+    """Give a grid of normal quantiles for the types, shapes that can bend their shares, and the gap."""
+    grid, gap = np.linspace([-2.4], 2.4, max(13, 200 // n_levels**2), retstep=True)
+    return grid, np.hstack([grid**2 / 2, grid**3 / 3, np.sin(2 * grid), np.cos(2 * grid)]), gap[0]
 
 
 class _Fit(NamedTuple):
@@ -59,18 +66,20 @@ class Mixture:
             "start": Group(n_levels, 2.0),
             "start_slopes": Group(n_levels * n_inputs, 0.3, adaptive=True),
             "tilt": Group(n_inputs, 0.1, adaptive=True),
-            "types": Group(len(_GRID), 0.5),
-            "never": Group(1, 2.0, -1.0),
+            "types": Group(4, 0.1, adaptive=True),
+            "skew": Group(1, 1.5),
+            "never": Group(1, 2.0, -3.0),
+            "never_tilt": Group(1, 1.0),
             "spread": Group(1, 1.0, np.log(0.3)),
             "sharpness": Group(1, 1.2, np.log(25)),
-            "elevation": Group(1, 0.3),
-            "curvature": Group(1, 0.2),
+            "elevation": Group(1, 0.1, adaptive=True),
+            "curvature": Group(1, 0.05, adaptive=True),
         }
         terms = _cost_terms(n_levels)
         groups |= {name: group for name, (_, group) in terms.items()}
         if cost is not None:
             pinned = dict.fromkeys([*terms, "tilt", "elevation", "curvature"], 0.0)
-            pinned |= {"never": -12.0, "spread": -12.0}
+            pinned |= {"never": -15.0, "spread": -12.0}
             groups |= {name: Group(groups[name].size, _PINNED, at) for name, at in pinned.items()}
         if sharpness is not None:
             groups["sharpness"] = Group(
@@ -86,6 +95,13 @@ class Mixture:
         """Describe these people at the parameters ``theta``, by default the likeliest."""
         return self._choosers(
             self._inputs(features), *self._split(self.belief.mean if theta is None else theta)
+        )
+
+    @property
+    def unblurred_sharpness(self) -> float:
+        """The sharpness without the blur that stands in for types between those of the grid."""
+        return float(
+            1 / (1 / SHARPEST + np.exp(-self.belief.mean[self.prior.slices["sharpness"]][0]))
         )
 
     def typical(self) -> Choosers:
@@ -105,33 +121,57 @@ class Mixture:
         """Sum the log-probabilities of the reported levels."""
         return float(np.log(self.flows(rows).sum(axis=0) + LAPSE).sum())
 
-    def fit(self, rows: Rows, most_steps: int = 25) -> "Mixture":
-        """Climb to the posterior mode by Fisher scoring, from the present one."""
-        model, theta = self, self.belief.mean
-        here, tolerance = self._measure(rows, theta), 0.5 + 1e-4 * len(rows)
-        for _ in range(most_steps):
-            model = model._solved(theta, here)
-            step = model.belief.mean - theta
-            if 0.5 * step @ (here.gradient + model._prior_slope(theta)) < tolerance:
+    def fit(self, rows: Rows, far: bool = False, slack: float = 1.0) -> "Mixture":
+        """Learn from the rows; first roughly from a few, if the mode is expected to be ``far``."""
+        few = len(rows) // 4
+        start = self.fit(rows[:few], far, slack=3) if far and few >= _FEWEST_ROWS else self
+        # Chance alone moves the log-likelihood by half the number of parameters.
+        return start._climb(rows, tolerance=slack * (0.1 + 0.015 * len(self.prior.mean)))
+
+    def _climb(self, rows: Rows, tolerance: float) -> "Mixture":
+        """Move to the posterior mode, by Fisher scoring within a trust region."""
+        theta, radius = self.belief.mean, 1.0
+        here = self._measure(rows, theta)
+        model = self._revised(theta, here)
+        for _ in range(_MOST_STEPS):
+            step, promised = model._step(theta, here, radius)
+            if promised < tolerance:
                 break
-            found = model._line_search(rows, theta, here, step)
-            if found is None:
+            there = self._measure(rows, theta + step)
+            gain = model._log_posterior(theta + step, there) - model._log_posterior(theta, here)
+            length = np.abs(step / self._spreads).max()
+            radius = min(2 * radius, 1.0) if gain > 0.3 * promised else length / 3
+            if gain > 0:
+                theta, here = theta + step, there
+                model = model._revised(theta, here)
+        return replace(model, belief=replace(model._posterior(theta, here), mean=theta))
+
+    def _step(self, theta: Array, fit: _Fit, radius: float) -> tuple[Array, float]:
+        """Damp Newton's step until no parameter moves more than ``radius`` spreads."""
+        slope, spreads = fit.gradient + self._prior_slope(theta), self._spreads
+        curvature = fit.information + self._precision()
+        for damping in 4.0 ** np.arange(12):
+            step = linalg.cho_solve(linalg.cho_factor(curvature + np.diag(damping / spreads**2)), slope)
+            if np.abs(step / spreads).max() <= radius:
                 break
-            gain = found[1].value - here.value
-            theta, here = found
-            if abs(gain) < tolerance:
-                break
-        return replace(model, belief=replace(model._solved(theta, here).belief, mean=theta))
+        return step, float(step @ slope - 0.5 * step @ curvature @ step)
 
     def unsettled(self) -> "Mixture":
         """Keep what is known of where people start, and doubt what is known of their costs."""
-        jump = 0.5 * np.array(
-            [g.spread**2 for g in self.prior.groups.values() for _ in range(g.size)]
-        )
+        jump = 0.5 * Prior.of(self.prior.groups).variance
         for name in _PER_PERSON:
             jump[self.prior.slices[name]] = 0.02**2
         anchor = linalg.inv(self.belief.root @ self.belief.root.T + np.diag(jump))
         return replace(self, prior=replace(self.prior, mean=self.belief.mean), anchor=anchor)
+
+    @property
+    def _spreads(self) -> Array:
+        """How far a step may take each parameter. Those of the start are well behaved."""
+        spreads = [
+            np.full(group.size, np.inf if name.startswith("start") else group.spread * (1 + 2 * group.adaptive))
+            for name, group in self.prior.groups.items()
+        ]
+        return np.concatenate(spreads)
 
     @property
     def _chunk(self) -> int:
@@ -149,12 +189,20 @@ class Mixture:
         tilt = ad.project(ad.reshape(p["tilt"], (1, len(x))), x)
         design = np.hstack(list(self.cost_terms.values()))
         log_cost = design @ ad.concatenate(*(p[name] for name in self.cost_terms))
+        grid, bends, gap = _types(n_levels)
+        shares = ad.softmax(bends @ p["types"] - grid**2 / 2 + grid * tilt)
+        never = ad.sigmoid(p["never"] + p["never_tilt"] * tilt)
+        spread = ad.exp(ad.clip(p["spread"], None, 1.0))
+        power = ad.sigmoid(p["skew"])  # of Box and Cox: 0 makes costs lognormal, 1 normal
+        log_rates = ad.log(ad.clip(1 + power * spread * grid, 0.02, None)) / power
+        # Choices stay blurred enough to fill the gaps between neighbouring types.
+        blur = 1 / SHARPEST + ad.exp(-p["sharpness"]) + 0.1 * gap * spread * ad.exp(p["cost"])
         return Choosers(
             start=ad.softmax(start),
-            shares=ad.softmax(_LOG_SHARES + p["types"] + _NEVER * p["never"] + _GRID * tilt),
+            shares=ad.concatenate(shares * (1 - never), never),
             cost=self.base_cost * ad.reshape(ad.exp(log_cost), (n_levels, n_levels)),
-            rates=ad.exp(_GRID * ad.exp(ad.clip(p["spread"], None, 1.0))) + 1e6 * _NEVER,
-            sharpness=1 / (1 / SHARPEST + ad.exp(-p["sharpness"])),
+            rates=ad.exp(ad.concatenate(log_rates, _NEVER)),
+            sharpness=1 / blur,
             elevation=ad.exp(p["elevation"]),
             curvature=ad.exp(p["curvature"]),
         )
@@ -171,7 +219,8 @@ class Mixture:
                 )
 
             values, gradients = ad.value_and_row_grads(log_likelihoods, *self._split(theta))
-            scores = np.concatenate(gradients)
+            scores = np.concatenate(gradients, dtype=np.float32)
+            scores += 1e-15  # rounds away denormal numbers, which are slow
             value += values.sum()
             gradient += scores.sum(axis=1)
             information += scores @ scores.T
@@ -186,31 +235,16 @@ class Mixture:
     def _log_posterior(self, theta: Array, fit: _Fit) -> float:
         return float(fit.value + 0.5 * (theta - self.prior.mean) @ self._prior_slope(theta))
 
-    def _solved(self, theta: Array, fit: _Fit) -> "Mixture":
-        """Combine the prior with a quadratic picture of the likelihood, and revise the prior."""
-        model, pull = self, fit.gradient + fit.information @ theta
-        for revise in (self.anchor is None, False):
-            precision = model._precision()
-            belief = Belief.from_precision(
-                fit.information + precision, pull + precision @ model.prior.mean
-            )
-            model = replace(
-                model,
-                belief=belief,
-                prior=model.prior.revised(belief, 1.0) if revise else model.prior,
-            )
-        return model
+    def _posterior(self, theta: Array, fit: _Fit) -> Belief:
+        """Combine the prior with a quadratic picture of the likelihood."""
+        precision = self._precision()
+        pull = fit.gradient + fit.information @ theta + precision @ self.prior.mean
+        return Belief.from_precision(fit.information + precision, pull)
 
-    def _line_search(
-        self, rows: Rows, theta: Array, here: _Fit, step: Array
-    ) -> tuple[Array, _Fit] | None:
-        step = step / max(1, np.abs(step).max() / 1.5)
-        for _ in range(4):
-            there = self._measure(rows, theta + step)
-            if self._log_posterior(theta + step, there) > self._log_posterior(theta, here):
-                return theta + step, there
-            step = step / 3
-        return None
+    def _revised(self, theta: Array, fit: _Fit) -> "Mixture":
+        if self.anchor is not None:
+            return self
+        return replace(self, prior=self.prior.revised(self._posterior(theta, fit), 1.0))
 
 
 def _cost_terms(n_levels: int) -> dict[str, tuple[Array, Group]]:
@@ -236,7 +270,8 @@ def _cost_terms(n_levels: int) -> dict[str, tuple[Array, Group]]:
         moves = [(start == s) & (end == u) for s, u in permutations(levels, 2)]
         columns["moves"] = (moves, 0.1, 0.0, True)
     return {
-        name: (np.array(c, float).T, Group(len(c), *rest)) for name, (c, *rest) in columns.items()
+        name: (np.array(c, float).T, Group(len(c), spread, mean, adaptive))
+        for name, (c, spread, mean, adaptive) in columns.items()
     }
 
 

@@ -15,7 +15,7 @@ from ._gradients import check_differentiable
 from ._mixture import LAPSE, Mixture
 from ._plugin import Plugin, fit_plugin
 
-_USUAL_ROWS, _MOST_ROWS = 16_000, 40_000
+_USUAL_ROWS, _MOST_ROWS = 12_000, 40_000
 
 
 class ChoiceMixture(BaseEstimator):
@@ -142,11 +142,17 @@ def fit_response(
     latest = rows.round == rows.round.max()
     most = int(np.clip(latest.sum(), _USUAL_ROWS, _MOST_ROWS))
     if previous is None:
-        mixture = Mixture.untrained(rows[:most], *_known(model, rows.n_levels))
-        previous = Response(mixture if latest.all() else mixture.fit(rows[~latest][:most]))
-    current = rows[rows.round >= previous.since][:most]
-    response = Response(previous.mixture.fit(current), None, previous.since)
-    if (changed := _after_a_change(previous, response, current)) is not None:
+        previous = Response(Mixture.untrained(rows[:most], *_known(model, rows.n_levels)))
+        if not latest.all():
+            previous = Response(previous.mixture.fit(rows[~latest][:most], far=True))
+    current, surprised = (
+        rows[rows.round >= previous.since][:most],
+        previous.is_surprised(rows[latest][:8192]),
+    )
+    response = Response(
+        previous.mixture.fit(current, far=latest.mean() > 0.4), None, previous.since
+    )
+    if surprised and (changed := _after_a_change(previous, response, current)) is not None:
         response, current = changed, rows[latest][:most]
     if model is not None and not isinstance(model, ChoiceMixture):
         return replace(response, override=fit_plugin(model, current, rng))
@@ -158,9 +164,10 @@ def fit_response(
 def _after_a_change(before: Response, pooled: Response, rows: Rows) -> Response | None:
     """Start afresh on costs if no one set of them explains both the old rounds and the latest."""
     latest = rows.round == rows.round.max()
-    if latest.all() or not before.is_surprised(new := rows[latest]):
+    new, old = rows[latest], rows[~latest]
+    if not old.tempted.any():  # the old rounds say nothing of costs
         return None
-    apart = before.mixture.log_likelihood(rows[~latest])
+    apart = before.mixture.log_likelihood(old)
     fresh = before.mixture.unsettled().fit(new)
     gain = apart + fresh.log_likelihood(new) - pooled.mixture.log_likelihood(rows)
     return Response(fresh, None, int(rows.round.max())) if gain > 15 + 0.02 * len(new) else None

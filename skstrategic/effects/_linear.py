@@ -1,6 +1,7 @@
 """A hierarchical linear model of the outcome, in the level, the features and the origin."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,16 @@ from ._outcomes import Outcomes, Surface
 _MOST_LEVEL_SLOPES = 300
 _MOST_INTERACTIONS = 150
 _LEAST_NOISE = 1e-7
+_POOLING = 50  # rows' worth of the overall noise in each stratum, lest it lack its rare losses
 _PARTS = ("baseline", "effect")
+
+
+class _Stratum(NamedTuple):
+    """Some rows of one arm, as the cross-products of their regressors and, last, outcome."""
+
+    arm: int
+    size: int
+    moments: Array
 
 
 @dataclass(frozen=True)
@@ -63,16 +73,13 @@ def fit_linear(rows: Rows, outcome: Array, baseline_known: bool) -> LinearOutcom
     ]
     groups |= {name: Group(groups[name].size, 1e-9) for name in absent}
     prior = Prior.of(groups)
-    size = len(prior.mean) // 2
-    moments = [
-        _moments(rows[arm], outcome[arm], terms, size) for arm in (~rows.treatment, rows.treatment)
-    ]
-    counts, noise = np.array([(~rows.treatment).sum(), rows.treatment.sum()]), np.full(2, 0.3)
-    for _ in range(6 if size < 500 else 3):
-        belief = _posterior(moments, noise, prior)
-        noise = _noise(moments, counts, noise, belief)
+    strata = _strata(rows, outcome, terms)
+    noise = np.full(len(strata), 0.3)
+    for _ in range(4 if len(prior.mean) < 1000 else 2):
+        belief = _posterior(strata, noise, prior)
+        noise = _noise(strata, noise, belief)
         prior = _expect_some_faking(prior.revised(belief, 0.1), belief)
-    return LinearOutcome(rows.n_levels, prior, _posterior(moments, noise, prior))
+    return LinearOutcome(rows.n_levels, prior, _posterior(strata, noise, prior))
 
 
 def _priors(n_levels: int, n_features: int) -> dict[str, Group]:
@@ -117,33 +124,42 @@ def _design(rows: Rows, terms: dict[str, Group]) -> list[Array]:
     ]
 
 
-def _moments(rows: Rows, outcome: Array, terms: dict[str, Group], size: int) -> Array:
-    """Sum the cross-products of the regressors and, last, the outcome."""
-    moments = np.zeros((size + 1, size + 1))
-    for run in chunks(len(rows), 2048):
-        columns = np.concatenate([*_design(rows[run], terms), outcome[None, run]], dtype=float)
-        moments += columns @ columns.T
-    return moments
+def _strata(rows: Rows, outcome: Array, terms: dict[str, Group]) -> list[_Stratum]:
+    """Group rows whose noise is alike: by arm, and by how unsure we are where they started."""
+    steps = ramp(rows.n_levels)
+    unsure = np.digitize(steps**2 @ rows.origin - (steps @ rows.origin) ** 2, [0.02, 0.2])
+    labels, size, strata = 2 * unsure + rows.treatment, sum(t.size for t in terms.values()), []
+    for label in np.unique(labels):
+        members, moments = np.flatnonzero(labels == label), np.zeros((size + 1, size + 1))
+        for at in (members[run] for run in chunks(len(members), 2048)):
+            columns = np.concatenate([*_design(rows[at], terms), outcome[None, at]], dtype=float)
+            moments += columns @ columns.T
+        strata.append(_Stratum(int(label % 2), len(members), moments))
+    return strata
 
 
-def _posterior(moments: list[Array], noise: Array, prior: Prior) -> Belief:
+def _posterior(strata: list[_Stratum], noise: Array, prior: Prior) -> Belief:
     """The untreated measure the baseline; the treated, the baseline plus the effect."""
-    treated = moments[1] / noise[1]
-    both = moments[0] / noise[0] + treated
+    both, treated = np.zeros((2, *[len(prior.mean) // 2 + 1] * 2))
+    for stratum, variance in zip(strata, noise):
+        (treated if stratum.arm else both)[:] += stratum.moments / variance
+    both += treated
     precision = np.block([[both[:-1, :-1], treated[:-1, :-1]], [treated[:-1, :-1]] * 2])
     precision[np.diag_indices_from(precision)] += 1 / prior.variance
     pull = np.r_[both[-1, :-1], treated[-1, :-1]] + prior.mean / prior.variance
     return Belief.from_precision(precision, pull)
 
 
-def _noise(moments: list[Array], counts: Array, noise: Array, belief: Belief) -> Array:
-    """Estimate each arm's residual variance, allowing for the coefficients spent on it."""
-    mean, root = (np.cumsum(np.split(part, 2), axis=0) for part in (belief.mean, belief.root))
-    squares = np.array([np.r_[w, -1] @ m @ np.r_[w, -1] for w, m in zip(mean, moments)])
-    spent = np.array([np.sum((m[:-1, :-1] @ r) * r) for r, m in zip(root, moments)]) / noise
-    free = np.maximum(counts - spent, 0)
-    pooled = (squares.sum() + 0.01 * noise.mean()) / (free.sum() + 0.01)
-    return np.maximum((squares + 5 * pooled) / (free + 5), _LEAST_NOISE)
+def _noise(strata: list[_Stratum], noise: Array, belief: Belief) -> Array:
+    """Estimate each stratum's residual variance, allowing for the coefficients spent on it."""
+    means = [np.r_[mean, -1] for mean in np.cumsum(np.split(belief.mean, 2), axis=0)]
+    baseline, effect = np.split(belief.root, 2)
+    covariances = [root @ root.T for root in (baseline, baseline + effect)]
+    squares = np.array([means[s.arm] @ s.moments @ means[s.arm] for s in strata])
+    spent = np.array([np.sum(s.moments[:-1, :-1] * covariances[s.arm]) for s in strata]) / noise
+    free = np.maximum([s.size for s in strata] - spent, 0)
+    pooled = (squares.sum() + 1e-4) / (free.sum() + 1e-3)
+    return np.maximum((squares + _POOLING * pooled) / (free + _POOLING), _LEAST_NOISE)
 
 
 def _expect_some_faking(prior: Prior, belief: Belief) -> Prior:

@@ -29,11 +29,11 @@ class EffectModel:
 
     def outcomes(self, features: Array) -> Outcomes:
         """Predict the baseline and the effect for these people."""
-        return self.draws(features, 0, np.random.default_rng(0))[0]
+        return self.probes(features, 0, np.random.default_rng(0))[0]
 
-    def draws(self, features: Array, n_draws: int, rng: np.random.Generator) -> list[Outcomes]:
-        """Give the best prediction, followed by ``n_draws`` from the posterior around it."""
-        thetas = [self.linear.belief.mean, *self.linear.belief.draws(n_draws, rng)]
+    def probes(self, features: Array, n_pairs: int, rng: np.random.Generator) -> list[Outcomes]:
+        """Predict at each of the posterior's probes, the best first."""
+        thetas = self.linear.belief.probes(n_pairs, rng)
         linear = [self.linear.outcomes(features, theta) for theta in thetas]
         baseline, effect = self._curves(features)
         if self.cate is not None:

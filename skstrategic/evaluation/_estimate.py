@@ -1,11 +1,12 @@
 """A doubly robust estimate of the value of offers, with every source of doubt in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from .._bayes import errors
 from .._features import tame
 from .._levels import at_level, one_hot
 from .._rows import Rows, chunks
@@ -15,7 +16,7 @@ from .._value import Forecast, Models, expected_value, forecast_size
 from ..behavior._mixture import LAPSE
 from ._reach import Reach
 
-_DRAWS = 24
+_DRAWS = 16
 _SAMPLED = 1000  # people on whom the posterior and the bounds are worked out
 _HEAVIEST = 30.0
 _Z = 1.96
@@ -84,11 +85,11 @@ class Evaluator:
                 terms[at], weights[:, at], reported[:, at] = self._terms(models, at, offers[:, at])
         samples = [(models, at[: _sample_size(offers)]) for at, models in self.folds]
         below, above, unsupported = np.mean([self._bounds(*s, offers) for s in samples], axis=0)
-        errors, misfit = np.zeros(1), 0.0
+        drawn, misfit = np.zeros(1), 0.0
         if with_errors:
-            errors = np.concatenate([self._errors(*sample, offers) for sample in samples])
+            drawn = np.concatenate([self._errors(*sample, offers) for sample in samples])
             misfit = float(np.mean([self._misfit(models, at, offers) for at, models in self.folds]))
-        estimate = Estimate(terms, errors, below + misfit, above + misfit)
+        estimate = Estimate(terms, drawn, below + misfit, above + misfit)
         treated = float((reported * offers).sum(axis=0).mean())
         needed = weights[1:] if self.folds[0].models.effects.baseline_known else weights
         overlap = min(1.0, needed.mean(axis=1).min() / treated) if treated else 1.0
@@ -120,8 +121,7 @@ class Evaluator:
     def _errors(self, models: Models, at: Array, offers: Array) -> Array:
         """Give the change in the forecast value under each draw from the posterior."""
         forecasts = models.forecasts(self.rows.people[at], _DRAWS, np.random.default_rng(at[0]))
-        value, *draws = (forecast.values(offers[:, at]).mean() for forecast in forecasts)
-        return np.array(draws) - value
+        return errors(np.array([forecast.values(offers[:, at]).mean() for forecast in forecasts]))
 
     def _bounds(self, models: Models, at: Array, offers: Array) -> tuple[float, float, float]:
         """Bound the value below and above for what the log never tried, and give its share."""
@@ -133,6 +133,12 @@ class Evaluator:
         worst, utmost = (
             (best.choosers.start * pick(worth, axis=1)).sum(axis=0) for pick in (np.min, np.max)
         )
+        # Blurred choices send some people to levels that tie with their own.
+        sharp = replace(best.choosers, sharpness=models.response.mixture.unblurred_sharpness)
+        blur = np.mean(
+            replace(best, choosers=sharp).by_mixture().values(offers)
+            - best.by_mixture().values(offers)
+        )
         # An effect never measured might be off by its own size and the outcomes' spread.
         blind = (
             best.flows(offers).sum(axis=0)
@@ -143,8 +149,8 @@ class Evaluator:
             (blind * (np.abs(best.gain).max(axis=0) + 2 * models.effects.scale)).sum(axis=0).mean()
         )
         return (
-            float(np.mean(novelty * (value - worst)) + unknown),
-            float(np.mean(novelty * (utmost - value)) + unknown),
+            float(np.mean(novelty * (value - worst)) + unknown + max(-blur, 0)),
+            float(np.mean(novelty * (utmost - value)) + unknown + max(blur, 0)),
             float(np.maximum(novelty, blind.sum(axis=0)).mean()),
         )
 
@@ -164,8 +170,8 @@ class Evaluator:
         flows = forecast.flows(rows.offers) + 1e-12
         expected = flows.sum(axis=0)
         worth = (flows * _worth(forecast, offers[:, at])).sum(axis=0) / expected
-        errors = ((one_hot(rows.level, len(offers)) - expected) * worth).sum(axis=0)
-        return float(max(abs(errors.mean()) - 1.5 * errors.std() / np.sqrt(len(errors)), 0))
+        misses = ((one_hot(rows.level, len(offers)) - expected) * worth).sum(axis=0)
+        return float(max(abs(misses.mean()) - 1.5 * misses.std() / np.sqrt(len(misses)), 0))
 
 
 def arrival_probability(rows: Rows) -> Array:
