@@ -21,10 +21,11 @@ from ._rules import Rules
 from ._schema import Schema, fit_schema, id_keys
 from ._solvers._base import Run, Settings, Solver, State
 from ._typing import Array
-from .effects._econml import with_params
+from .effects._econml import nested_params, with_params
 from .effects._model import check_arms
 from .evaluation._scorer import score
 
+_NESTED = "cate_estimator__"
 _STRUCTURE = ("manipulable", "levels", "cutpoints", "solver")
 _HISTORY = [
     "round",
@@ -153,6 +154,22 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         check_is_fitted(self)
         return pd.DataFrame(list(self._reports), columns=_HISTORY)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get parameters, including nested ones of an EconML estimator.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Include the parameters of the estimators among them.
+
+        Returns
+        -------
+        dict
+            Values by name.
+        """
+        nested = nested_params(self.cate_estimator) if deep else {}
+        return super().get_params(deep) | {_NESTED + name: v for name, v in nested.items()}
+
     def set_params(self, **params: Any) -> Self:
         """Set parameters, including nested ones of an EconML estimator.
 
@@ -166,11 +183,10 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         self
             The learner. The EconML estimator is replaced by a changed copy.
         """
-        prefix = "cate_estimator__"
         nested = {
-            name.removeprefix(prefix): params.pop(name)
+            name.removeprefix(_NESTED): params.pop(name)
             for name in list(params)
-            if name.startswith(prefix)
+            if name.startswith(_NESTED)
         }
         if nested:
             params["cate_estimator"] = with_params(
@@ -260,5 +276,5 @@ def _settings(params: dict[str, Any], schema: Schema) -> Settings:
     chosen = {field.name: params[field.name] for field in fields(Settings) if field.name in params}
     if chosen.get("hidden_layer_sizes") is not None:
         chosen["hidden_layer_sizes"] = tuple(np.atleast_1d(chosen["hidden_layer_sizes"]).tolist())
-    flags = (bool(params.get(name)) for name in ("monotone", "binary_offers"))
-    return Settings(Rules(schema.groups, *flags, max_treated=params.get("max_treated")), **chosen)
+    monotone, binary = (bool(params.get(name)) for name in ("monotone", "binary_offers"))
+    return Settings(Rules(schema.groups, monotone, binary, params.get("max_treated")), **chosen)

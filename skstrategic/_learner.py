@@ -47,8 +47,8 @@ class StrategicPolicyLearner(BaseLearner):
         of Chen, Chen and Li, which takes one gradient step per round.
     hidden_layer_sizes : tuple of int, default=None
         The policy network. None means ``(64,)``, or ``(50,)`` under ``"spg"``.
-    alpha : float, default=1e-4
-        L2 penalty on the policy network's weights.
+    alpha : float, default=None
+        L2 penalty on the policy network's weights. None means 1e-4, or 0 under ``"spg"``.
     learning_rate : float, default=None
         Step size for the policy network. None means 0.03, or 0.1 under ``"spg"``.
     exploration : float, default=1.0
@@ -119,7 +119,7 @@ class StrategicPolicyLearner(BaseLearner):
         behavior_model: Any = None,
         solver: str = "plan",
         hidden_layer_sizes: tuple[int, ...] | None = None,
-        alpha: float = 1e-4,
+        alpha: float | None = None,
         learning_rate: float | None = None,
         exploration: float = 1.0,
         warmup_rounds: int | None = None,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .behavior._response import check_behavior_model
+from .behavior._response import ChoiceMixture, check_behavior_model
 from .effects._econml import check_cate_estimator
 
 
@@ -36,7 +36,7 @@ _ALLOWED: dict[str, tuple[Callable[[Any], bool], str]] = {
     "preprocessor": (_optional(lambda x: hasattr(x, "transform")), "a transformer, or None"),
     "solver": (lambda x: x in ("plan", "spg"), "'plan' or 'spg'"),
     "hidden_layer_sizes": (_optional(_sizes), "a tuple of positive integers, or None"),
-    "alpha": (_number(0), "a number of at least 0"),
+    "alpha": (_optional(_number(0)), "a number of at least 0, or None"),
     "learning_rate": (_optional(_number(1e-12)), "a positive number, or None"),
     "exploration": (_number(0), "a number of at least 0"),
     "explore": (_number(0, 1), "a number from 0 to 1"),
@@ -63,5 +63,10 @@ def check_params(**params: Any) -> None:
             raise ValueError(f"{name}={value!r} is not valid: it must be {_ALLOWED[name][1]}.")
     if params.get("levels") is not None and params.get("cutpoints") is not None:
         raise ValueError("Pass levels= or cutpoints=, not both: bands are always levels 0..K-1.")
+    if params.get("solver") == "spg":
+        if isinstance(params["behavior_model"], ChoiceMixture):
+            raise ValueError("ChoiceMixture needs the default solver, 'plan'. Pass a classifier.")
+        if params["binary_offers"] and params["max_treated"] is not None:
+            raise ValueError("max_treated together with binary_offers needs solver='plan'.")
     check_behavior_model(params.get("behavior_model"))
     check_cate_estimator(params.get("cate_estimator"))

@@ -51,6 +51,10 @@ class Policy:
     scale: float = 1.0
     pilot_share: float = 1.0
 
+    def picks(self, features: Array) -> Array:
+        """Number each person's menu."""
+        return forward(self.layers, tame(features)).argmax(axis=0)
+
     def offers(self, features: Array) -> Array:
         """Give each person's offers; shape (K, n)."""
         x = tame(features).astype(float)

@@ -32,11 +32,11 @@ class Support:
         return expit(forward(self.layers, tame(features)))
 
     def untried(self, features: Array, n_levels: int) -> Array:
-        """Mark where the effect cannot be measured, for want of one arm; shape (K, n)."""
+        """Mark where nobody went untreated, and where nobody was treated; shape (2, K, n)."""
         if self.layers is None or not self.has_outcomes:
-            return np.full((n_levels, features.shape[1]), not self.has_outcomes)
+            return np.full((2, n_levels, features.shape[1]), not self.has_outcomes)
         usual = self.usual(features)
-        return (usual < RARE) | (self.needs_untreated & (usual > 1 - RARE))
+        return np.array([self.needs_untreated & (usual > 1 - RARE), usual < RARE])
 
 
 def fit_support(rows: Rows, untreated_known: bool, rng: np.random.Generator) -> Support:

@@ -102,6 +102,11 @@ class Forecast:
         """Leave out the model that overrides the mixture."""
         return replace(self, response=replace(self.response, override=None))
 
+    def dearer(self) -> "Forecast":
+        """Suppose that the moves which nobody was seen to make cost more than they seem to."""
+        cost = self.choosers.cost * (1 + 0.3 * self.response.unwitnessed)
+        return replace(self, choosers=replace(self.choosers, cost=cost))
+
     def priced(self, price: float) -> "Forecast":
         """Charge a further ``price`` for each treatment."""
         return replace(self, gain=self.gain - price)

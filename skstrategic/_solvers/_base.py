@@ -23,7 +23,7 @@ class Settings:
     cate_estimator: Any = None
     behavior_model: Any = None
     hidden_layer_sizes: tuple[int, ...] | None = None
-    alpha: float = 1e-4
+    alpha: float | None = None
     learning_rate: float | None = None
     exploration: float = 1.0
     warmup_rounds: int | None = None

@@ -25,6 +25,7 @@ def fit_gate(
         _informed(new_network(sizes, rng), x, regret, rng),
         settings.learning_rate or 0.03,
     )
+    alpha = 1e-4 if settings.alpha is None else settings.alpha
     for steps, tolerance in ((120, 0.05), (200, 0.2), (600, 0.5)):
         # At a low tolerance this is the cross-entropy of the best menus, which never saturates;
         # at a high one it is the expected value, which forgives harmless mistakes.
@@ -33,7 +34,7 @@ def fit_gate(
         def objective(scores: Traced, rows: Array, merit: Array = merit) -> Traced:
             return ad.log(ad.inner(ad.softmax(scores), merit.take(rows, axis=1))).mean()
 
-        layers = train(layers, objective, x, fading(rate, steps), rng, settings.alpha)
+        layers = train(layers, objective, x, fading(rate, steps), rng, alpha)
         picks = forward(layers, x).argmax(axis=0)
         if -regret[picks, np.arange(len(picks))].mean() < max(_GOOD_ENOUGH * stake, doubt / 5):
             break

@@ -1,4 +1,4 @@
-"""One policy-gradient step per round: Algorithm 1 of Chen, Chen and Li, and its frame for rivals."""
+"""One policy-gradient step per round: Algorithm 1 of Chen, Chen and Li, and its rivals' frame."""
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from sklearn.neural_network import MLPClassifier
 
 from .. import autodiff as ad
 from .._features import tame
+from .._levels import one_hot
 from .._memory import Memory
 from .._network import Adagrad, Adam, Layers, forward, new_network, norm
 from .._policy import Policy
@@ -17,7 +18,6 @@ from .._typing import Array, Traced
 from .._value import sampled_value
 from ..behavior._mixture import LAPSE
 from ..behavior._plugin import Plugin, fit_plugin
-from ..behavior._response import ChoiceMixture
 from ..effects._model import EffectModel
 from ._base import Run, Settings, State, observed_report, refit_effects
 
@@ -35,8 +35,13 @@ class Batch:
     baseline: Array | None
 
     def offers(self, layers: list[Traced]) -> Traced:
-        """Give what a network would offer these people."""
-        return ad.sigmoid(forward(layers, tame(self.rows.features)))
+        """Ask the paper's network, of the level and the features, at every level."""
+        x, at = tame(self.rows.features), np.full(len(self.rows), 0)
+        inputs = (
+            np.concatenate([one_hot(at + k, self.rows.n_levels), x])
+            for k in range(self.rows.n_levels)
+        )
+        return ad.sigmoid(ad.concatenate(*(forward(layers, each) for each in inputs)))
 
     def values(self, offers: Traced, response: Traced = None) -> Traced:
         """Value the offers on the levels reported, and through ``response`` if it is given."""
@@ -113,14 +118,9 @@ class Ascent(State):
 
 def behavior_classifier(settings: Settings) -> Any:
     """Give the user's behaviour model, or the paper's network with two hidden layers."""
-    if isinstance(settings.behavior_model, ChoiceMixture):
-        raise ValueError(
-            "behavior_model=ChoiceMixture() needs the default solver. Pass a scikit-learn "
-            "classifier, or leave solver at 'plan'."
-        )
     if settings.behavior_model is not None:
         return settings.behavior_model
-    return MLPClassifier((32, 32), "tanh", alpha=0.1, learning_rate_init=0.005, max_iter=30)
+    return MLPClassifier((32, 32), alpha=1.0, learning_rate_init=0.005, max_iter=30)
 
 
 def ascend(
@@ -166,15 +166,10 @@ def _start(
     settings: Settings,
     rng: np.random.Generator,
 ) -> Ascent:
-    sizes = [
-        len(memory.rows.features),
-        *(settings.hidden_layer_sizes or (50,)),
-        memory.rows.n_levels,
-    ]
-    layers = new_network(sizes, rng)
-    return Ascent(
-        memory, Policy(settings.rules, layers), effects, None, {}, layers, layers, method, Adam(), 0
-    )
+    n_inputs = memory.rows.n_levels + len(memory.rows.features)
+    sizes = [n_inputs, *(settings.hidden_layer_sizes or (50,)), 1]
+    layers = new_network(sizes, rng, last_scale=0.3)
+    return Ascent(memory, None, effects, None, {}, layers, layers, method, Adam(), 0)
 
 
 def _batch(rows: Rows, effects: EffectModel, settings: Settings) -> Batch:
@@ -190,16 +185,18 @@ def _batch(rows: Rows, effects: EffectModel, settings: Settings) -> Batch:
 def _step(state: Ascent, batch: Batch, settings: Settings, rng: np.random.Generator) -> Ascent:
     _, gradients = ad.value_and_grad(lambda *w: state.method.value(batch, list(w)), *state.layers)
     slope = norm(gradients)
-    gradients[::2] = [g - settings.alpha * w for g, w in zip(gradients[::2], state.layers[::2])]
+    gradients[::2] = [
+        g - (settings.alpha or 0) * w for g, w in zip(gradients[::2], state.layers[::2])
+    ]
     optimiser = deepcopy(state.optimiser)
     layers = optimiser.step(
         state.layers,
         gradients,
-        settings.learning_rate or (0.1 if isinstance(optimiser, Adagrad) else 0.1),
+        settings.learning_rate or 0.1,
     )
     deployed = state.method.deployed(layers, rng)
     policy, plugin = (
-        _within_cap(Policy(settings.rules, deployed), batch.rows),
+        _within_cap(Policy(settings.rules, _all_levels(deployed, batch.rows.n_levels)), batch.rows),
         state.method.behavior,
     )
     report = observed_report(
@@ -223,13 +220,18 @@ def _step(state: Ascent, batch: Batch, settings: Settings, rng: np.random.Genera
     )
 
 
+def _all_levels(layers: Layers, n_levels: int) -> Layers:
+    """Rewrite a network of (level, features) as one from the features to every level's offer."""
+    by_level, by_feature = np.split(layers[0], [n_levels], axis=1)
+    wide = [np.tile(by_feature, (n_levels, 1)), (by_level + layers[1]).T.reshape(-1, 1)]
+    for weights, bias in zip(layers[2::2], layers[3::2]):
+        wide += [np.kron(np.eye(n_levels), weights), np.tile(bias, (n_levels, 1))]
+    return wide
+
+
 def _within_cap(policy: Policy, rows: Rows) -> Policy:
     """Keep under the cap even if everyone moved to their best offer."""
     if (cap := policy.rules.max_treated) is None:
         return policy
-    if policy.rules.binary:
-        raise ValueError(
-            "max_treated together with binary_offers needs the default solver, 'plan'."
-        )
     most = np.mean(rows.eligible * policy.offers(rows.features).max(axis=0))
     return replace(policy, scale=min(1.0, cap / max(float(most), 1e-9)), pilot_share=cap)

@@ -10,11 +10,12 @@ from .._network import Adam, norm
 from .._rules import Rules
 from .._typing import Array, Traced
 from ..behavior._mixture import SHARPEST
-from ._outlook import Outlook, cautious
+from ._outlook import Outlook
 
 _MOST_MENUS = 40
 _PIONEERS = 128
 _SCREENED = 768
+_ANNEALING = list(zip(np.geomspace(0.07, 0.01, 20), np.geomspace(12, 120, 20)))
 _LEVEL = 1e-3  # a slope too slight to follow
 _WORTHWHILE = 1e-4  # the least gain, in typical stakes, for which a menu is added
 
@@ -28,18 +29,27 @@ def find_menus(
     people each climb from the best of many simple shapes, and their results join the candidates.
     """
     pioneers = outlook[:_PIONEERS]
-    candidates = _distinct(rules.enforce(_shapes(pioneers, rules, known)))
+    shapes = _distinct(rules.enforce(_shapes(pioneers, rules)))
+    ranked = np.argsort(-pioneers.plain_table(shapes), axis=0)
+    found = [shapes[:, np.union1d(0, ranked[:3])], *([] if known is None else [known])]
     if not rules.binary:
-        starts = candidates[:, _starting_shapes(pioneers, candidates, rng)]
-        climbed = climb(pioneers, starts, np.arange(len(pioneers)), rules, _annealing(24), rng)[0]
-        candidates = _distinct(np.hstack([candidates, climbed]))
-    values, errors = outlook[:_SCREENED].appraise(candidates)
-    table = cautious(values, errors)
+        # Half start from their best shape, and the rest from a runner-up.
+        rank = np.minimum(rng.geometric(0.5, len(pioneers)) ** 2, len(ranked)) - 1
+        everyone = np.arange(len(pioneers))
+        climbed = climb(
+            pioneers, shapes[:, ranked[rank, everyone]], everyone, rules, _ANNEALING, rng
+        )[0]
+        found += [np.maximum.accumulate(climbed), climbed]
+    candidates = _distinct(np.hstack(found))
+    screened = outlook[:_SCREENED]
+    values, errors = screened.appraise(candidates)
     best_if_known = (values + np.concatenate([errors, -errors])).max(axis=1)
     doubt = float(best_if_known.mean() - values.max(axis=0).mean())
-    menus = candidates[:, _cover(table)]
-    some = outlook[: 3 * _SCREENED]
-    return polish(some, menus, some.table(menus).argmax(axis=0), rules, rng)[0], doubt
+    menus, some = candidates[:, _cover(screened.cautious(values, errors))], outlook[: 2 * _SCREENED]
+    # Gradients know nothing of caution, so the tuned menus must beat the ones they came from.
+    tuned = polish(some, menus, some.table(menus).argmax(axis=0), rules, rng)[0]
+    menus = _distinct(np.hstack([menus, tuned]))
+    return menus[:, _cover(some.table(menus))], doubt
 
 
 def polish(
@@ -47,7 +57,8 @@ def polish(
 ) -> tuple[Array, float]:
     """Tune each menu to the people who get it; also give the size of the last gradient."""
     rates = np.zeros(1) if rules.binary else np.geomspace(0.025, 0.004, 18)
-    return climb(outlook, menus, chosen, rules, [(rate, SHARPEST) for rate in rates], rng)
+    tuned, slope = climb(outlook, menus, chosen, rules, [(rate, SHARPEST) for rate in rates], rng)
+    return np.hstack([menus[:, :1], tuned[:, 1:]]), slope  # the first menu stays empty
 
 
 def climb(
@@ -81,32 +92,22 @@ def climb(
     return menus, norm([gradient])
 
 
-def _annealing(steps: int) -> list[tuple[float, float]]:
-    return list(zip(np.geomspace(0.1, 0.01, steps), np.geomspace(8, 120, steps)))
+def _shapes(outlook: Outlook, rules: Rules) -> Array:
+    """List nothing, the cutoffs, and for each level a spike, steps, and slopes around it.
 
-
-def _shapes(outlook: Outlook, rules: Rules, known: Array | None) -> Array:
-    """List nothing, cutoffs, and steps, spikes, ramps and peaks at each level."""
-    n_levels = len(rules.groups)
-    gain = outlook.best.gain.diagonal().T
-    tops = np.unique(np.r_[np.linspace(0, n_levels - 1, 10).round(), rules.firsts[:10]])
-    distance = np.arange(n_levels)[:, None] - tops
-    shapes = [np.zeros((n_levels, 1)), gain > 0, (gain == gain.max(axis=0)), distance <= 0]
-    for width in np.unique([1, 2, (n_levels + 1) // 2, n_levels - 1]):
-        shapes += [1 - np.abs(distance) / width, 1 + np.minimum(distance, 0) / width]
-    shapes += [0.5 * (distance == 0), 0.5 * (distance >= 0)]
-    if outlook.tether.any():
-        shapes.append(np.where(outlook.tether, outlook.anchor, gain > 0))
+    The slopes follow the fitted costs: a gentle one deters moving and a steep one rewards it.
+    """
+    n_levels, gain = len(rules.groups), outlook.best.gain.diagonal().T
+    tops = np.unique(np.r_[np.linspace(0, n_levels - 1, 10).round().astype(int), rules.firsts[:10]])
+    above, cost = np.arange(n_levels)[:, None] - tops, outlook.best.choosers.cost[:, tops, 0]
+    shapes = [np.zeros((n_levels, 1)), gain > 0, gain == gain.max(axis=0), above <= 0]
+    for height, steepness in product([1, 0.75, 0.5, 0.25], [0.65, 1.3, 2, 1e3]):
+        slopes = height - steepness * cost
+        shapes += [slopes, np.where(above > 0, height, slopes)]
+    shapes.append(np.where(outlook.tether, outlook.anchor, gain > 0))
     if rules.binary and len(rules.firsts) <= 7:
         shapes.append(np.array(list(product([0, 1], repeat=len(rules.firsts)))).T[rules.groups])
-    return np.hstack(shapes if known is None else [*shapes, known])
-
-
-def _starting_shapes(outlook: Outlook, shapes: Array, rng: np.random.Generator) -> Array:
-    """Start half the pioneers from their best shape, and the rest from a runner-up."""
-    ranked = np.argsort(-outlook.appraise(shapes)[0], axis=0)
-    rank = np.minimum(rng.geometric(0.5, len(outlook)) ** 2 - 1, len(ranked) - 1)
-    return ranked[rank, np.arange(len(outlook))]
+    return np.hstack([*shapes, above == 0, above >= 0])
 
 
 def _distinct(menus: Array) -> Array:

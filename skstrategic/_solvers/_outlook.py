@@ -1,6 +1,7 @@
 """What the default solver maximises: value, less a margin for what the log leaves in doubt."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from .._support import Support
 from .._typing import Array, Traced
 from .._value import Forecast, Models
 
-_CAUTION = 0.75  # standard deviations of the posterior taken off each value
+# Standard errors taken off each value, and off its difference from the incumbent's.
+_CAUTION, _LOYALTY = 0.3, 0.4
 _TETHER = 10.0
 _TRIAL_OFFER = 0.1
 
@@ -21,6 +23,7 @@ class Outlook:
 
     ``best`` uses the likeliest models and ``draws`` probe their posterior. Where the log has
     never tried an arm, ``tether`` pulls the offer to ``anchor``: the usual one, slightly varied.
+    ``incumbent`` holds the errors in each person's value under the policy now in force.
     """
 
     best: Forecast
@@ -28,6 +31,7 @@ class Outlook:
     tether: Array
     anchor: Array
     unit: float
+    incumbent: Array
 
     @classmethod
     def of(
@@ -41,15 +45,23 @@ class Outlook:
         """Forecast for ``people``."""
         n_pairs = max(3, 64 // models.effects.linear.n_levels**2)
         forecasts = models.forecasts(people, n_pairs, rng)
-        unit = max(float(np.abs(forecasts[0].gain).mean()), 1e-3 * models.effects.scale)
+        doubt = errors(np.array([forecast.gain[0, :, :256] for forecast in forecasts]))
+        unit = float(max(np.abs(forecasts[0].gain).mean(), np.abs(doubt).mean()))
         best, *draws = [_standardised(forecast, unit) for forecast in forecasts]
-        untried = support.untried(people.features, len(best.gain))
+        untried = support.untried(people.features, len(best.gain)).any(axis=0)
         trial = _TRIAL_OFFER * min(exploration, 1)
         anchor = np.zeros(untried.shape)
         if untried.any():
             usual = support.usual(people.features)
             anchor = np.clip(usual.round() if support.has_outcomes else usual, trial, 1 - trial)
-        return cls(best, [draw.by_mixture() for draw in draws], _TETHER * untried, anchor, unit)
+        return cls(
+            best,
+            [draw.by_mixture() for draw in draws],
+            _TETHER * untried,
+            anchor,
+            unit,
+            np.zeros((1, len(people))),
+        )
 
     def __len__(self) -> int:
         return len(self.best)
@@ -57,8 +69,17 @@ class Outlook:
     def __getitem__(self, rows: slice) -> "Outlook":
         draws = [draw[rows] for draw in self.draws]
         return Outlook(
-            self.best[rows], draws, self.tether[:, rows], self.anchor[:, rows], self.unit
+            self.best[rows],
+            draws,
+            self.tether[:, rows],
+            self.anchor[:, rows],
+            self.unit,
+            self.incumbent[:, rows],
         )
+
+    def against(self, menus: Array, picks: Array) -> "Outlook":
+        """Make a change from these picks prove itself beyond the doubt in the comparison."""
+        return replace(self, incumbent=self.appraise(menus)[1][:, picks, np.arange(len(self))])
 
     def priced(self, price: float) -> "Outlook":
         """Charge for each treatment, to ration them."""
@@ -86,28 +107,40 @@ class Outlook:
             return values
         return values - (self.tether[:, rows] * (offers - self.anchor[:, rows]) ** 2).sum(axis=0)
 
+    def plain_table(self, menus: Array) -> Array:
+        """Value every menu for every person under the likeliest mixture; shape (n_menus, n)."""
+        return self.best.menu_values(menus) - self._strain(menus)
+
+    def _strain(self, menus: Array) -> Any:
+        """Expand the tether's sum of squares, for every menu and person."""
+        if not self.tether.any():
+            return 0
+        pull = self.tether * self.anchor
+        return menus.T**2 @ self.tether - 2 * menus.T @ pull + (pull * self.anchor).sum(axis=0)
+
     def appraise(self, menus: Array) -> tuple[Array, Array]:
-        """Value every menu for every person, (n_menus, n), and draw errors of those values."""
-        probed = np.array([forecast.menu_values(menus) for forecast in (self.best, *self.draws)])
-        table = probed[0]
-        if self.tether.any():
-            pull = self.tether * self.anchor
-            table -= menus.T**2 @ self.tether - 2 * menus.T @ pull + (pull * self.anchor).sum(0)
-        return table, errors(probed)
+        """Give the expected table, and draws of its errors."""
+        table = self.best.menu_values(menus)
+        drawn = errors(np.array([table, *(draw.menu_values(menus) for draw in self.draws)]))
+        half_lost = (self.best.dearer().menu_values(menus) - table) / 2
+        return table + half_lost - self._strain(menus), np.concatenate([drawn, half_lost[None]])
+
+    def cautious(self, table: Array, errors: Array) -> Array:
+        """Take a margin for their likely error off the values."""
+        own, paired = (
+            np.sqrt(np.mean(e**2, axis=0))
+            for e in (errors, errors - self.incumbent[:, None].astype(np.float32))
+        )
+        return table - _CAUTION * own - _LOYALTY * paired
 
     def table(self, menus: Array) -> Array:
         """Give the cautious value of every menu for every person; shape (n_menus, n)."""
-        table = cautious(*self.appraise(menus))
+        table = self.cautious(*self.appraise(menus))
         if self.best.response.override is not None:
             ones = np.ones(len(self))
             table += [self.best.values(np.outer(menu, ones)) for menu in menus.T]
             table -= self.best.menu_values(menus)
         return table
-
-
-def cautious(table: Array, errors: Array) -> Array:
-    """Take a margin for their likely error off the values."""
-    return table - _CAUTION * np.sqrt(np.mean(errors**2, axis=0))
 
 
 def _standardised(forecast: Forecast, unit: float) -> Forecast:

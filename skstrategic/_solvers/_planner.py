@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 import joblib
 import numpy as np
 
-from .._features import tame
 from .._memory import MOST_ROWS, Memory
-from .._network import forward
 from .._policy import Policy
 from .._rows import People, Rows
 from .._support import Support, fit_support
@@ -15,27 +13,23 @@ from .._typing import Array
 from .._value import Forecast, Models, forecast_size
 from ..behavior._response import fit_response
 from ._base import Run, Settings, State, refit_effects
-from ._cap import capped, shadow_price
+from ._cap import capped
+from ._choose import Choice, choose
 from ._explore import exploring
-from ._gate import fit_gate
-from ._menus import find_menus, polish
 from ._outlook import Outlook
 
 _NEGLIGIBLE = 5e-4  # a share of the value that is not worth planning again for
+_MOST_SPARED = 0.15
 _LEAST_EXPLORATION = 0.002
 
 
 @dataclass(frozen=True)
 class Plan(State):
-    """The models, and the ``core`` policy before exploration and the cap.
-
-    ``doubt`` is the value that knowing the truth would add, as a share of the plan's value.
-    """
+    """The models, and the policy chosen from them before exploration and the cap."""
 
     models: Models
     support: Support
-    core: Policy
-    doubt: float
+    choice: Choice
     planned_at: int
     planned_for: str
 
@@ -49,21 +43,25 @@ def plan(previous: Plan | None, memory: Memory, settings: Settings, run: Run) ->
         state = _replan(previous, memory, settings, signature, run)
         forecast = state.models.forecasts(_planned_for(memory))[0]
         policy = _published(state, forecast, settings, run.rng)
-        state = replace(state, policy=policy, report=state.report | _report(policy, forecast, state))
+        state = replace(
+            state, policy=policy, report=_report(policy, forecast, state)
+        )
     log_loss = (previous or state).models.response.log_loss(latest)
     return replace(state, report=state.report | {"log_loss": log_loss})
 
 
 def _is_quiet(previous: Plan, memory: Memory, latest: Rows, signature: str) -> bool:
     """Tell whether new rows could add next to nothing, and the last round held no surprise."""
-    same_task = signature == previous.planned_for and previous.core.rules.max_treated is None
+    same_task = signature == previous.planned_for and previous.choice.policy.rules.max_treated is None
     if not same_task or memory.n_rounds == previous.memory.n_rounds:
         return False
     growth = (memory.n_seen - previous.planned_at) / min(previous.planned_at, 2 * MOST_ROWS)
-    if growth >= 0.5 or previous.doubt * growth > _NEGLIGIBLE or previous.support.layers:
+    if growth >= 0.5 or previous.choice.doubt * growth > _NEGLIGIBLE or previous.support.layers:
         return False
     response, effects = previous.models.response, previous.models.effects
-    return not (response.is_surprised(latest) or effects.is_surprised(response.with_origins(latest)))
+    return not (
+        response.is_surprised(latest) or effects.is_surprised(response.with_origins(latest))
+    )
 
 
 def _replan(
@@ -85,74 +83,37 @@ def _replan(
     outlook = Outlook.of(models, support, _planned_for(memory), settings.exploration, rng)
     if memory.n_rounds < (settings.warmup_rounds or 0):
         outlook = outlook.unmoved()
-    incumbent = previous.core if previous and previous.planned_for == signature else None
-    core, doubt, slope = _best_policy(outlook, incumbent, _cap(settings, memory), settings, rng)
+    incumbent = previous.choice.policy if previous and previous.planned_for == signature else None
+    choice = choose(outlook, incumbent, _cap(settings, memory), settings, rng)
     run.progress.update()
     described = response.described(settings.behavior_model)
-    report = {"gradient_norm": slope * outlook.unit}
-    return Plan(
-        memory,
-        core,
-        effects,
-        described,
-        report,
-        models,
-        support,
-        core,
-        doubt,
-        memory.n_seen,
-        signature,
-    )
-
-
-def _best_policy(
-    outlook: Outlook,
-    incumbent: Policy | None,
-    cap: float | None,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> tuple[Policy, float, float]:
-    """Plan afresh, and keep the incumbent if it does better for people not planned on."""
-    rules, price = settings.rules, 0.0
-    menus, doubt = find_menus(outlook, rules, incumbent.menus if incumbent else None, rng)
-    if cap is not None and (price := shadow_price(outlook, menus, cap)):
-        menus = np.hstack([find_menus(outlook.priced(price), rules, menus, rng)[0], menus[:, 1:8]])
-        price = shadow_price(outlook, menus, cap)
-    outlook = outlook.priced(price)
-    n_tested = len(outlook) // 8
-    tested, taught = outlook[:n_tested], outlook[n_tested:]
-    x, table = tame(taught.best.features), taught.table(menus)
-    gate = fit_gate(x, table, doubt, settings, rng)
-    tuned, slope = polish(taught, menus, forward(gate, x).argmax(axis=0), rules, rng)
-    tuned[:, 0] = menus[:, 0]
-    rivals = [Policy(rules, gate, tuned), Policy(rules, gate, menus)]
-    if n_tested:
-        rivals += [incumbent] if incumbent and cap is None else []
-        rivals.sort(key=lambda policy: -_worth(policy, tested))
-    stake = max(float(np.mean(table.max(axis=0) - table[0])), 0.05)
-    return rivals[0], doubt / stake, slope
-
-
-def _worth(policy: Policy, outlook: Outlook) -> float:
-    assert policy.menus is not None
-    picks = forward(policy.layers, tame(outlook.best.features)).argmax(axis=0)
-    return float(outlook.table(policy.menus)[picks, np.arange(len(picks))].mean())
+    return Plan(memory, choice.policy, effects, described, {}, models, support, choice, memory.n_seen, signature)
 
 
 def _published(
     state: Plan, forecast: Forecast, settings: Settings, rng: np.random.Generator
 ) -> Policy:
-    """Add exploration worth what the doubt costs, within limits that tighten; then apply the cap."""
+    """Add exploration worth what the doubt costs, within a limit; then apply the cap."""
     some = forecast[:1536].by_mixture()
-    offers = state.core.offers(some.features)
+    core = _with_overlap(state.choice, settings)
+    offers = core.offers(some.features)
     stake = max(
         np.mean(some.values(offers) - some.values(0 * offers)), 0.05 * np.abs(some.gain).mean()
     )
     most = 0.3 / (1 + _evidence(state) / 150) ** 0.7
-    share = settings.exploration * np.clip(state.doubt, _LEAST_EXPLORATION, most)
-    policy = exploring(state.core, some, share * stake, rng)
+    share = settings.exploration * np.clip(state.choice.doubt, _LEAST_EXPLORATION, most)
+    policy = exploring(core, some, share * stake, rng)
     cap = _cap(settings, state.memory)
     return policy if cap is None else capped(policy, forecast, cap, rng)
+
+
+def _with_overlap(choice: Choice, settings: Settings) -> Policy:
+    """Leave some people untreated while the value is unsure, or a mistake would never show."""
+    policy = choice.policy
+    if policy.menus is None or policy.rules.binary or settings.untreated_outcome is not None:
+        return policy
+    spared = min(settings.exploration, 1) * min(3 * choice.error**2, _MOST_SPARED)
+    return replace(policy, menus=np.minimum(policy.menus, 1 - spared))
 
 
 def _evidence(state: Plan) -> int:
@@ -170,6 +131,7 @@ def _report(policy: Policy, forecast: Forecast, state: Plan) -> dict[str, float]
         value = eligible * value + (1 - eligible) * forecast.values(0 * offers).mean()
     return {
         "value": value,
+        "gradient_norm": state.choice.gradient_norm,
         "share_treated": eligible * (flows.sum(axis=0) * offers).sum(axis=0).mean(),
         "share_moved": eligible * (1 - flows.trace().mean()),
         "faking_share": _faking_share(flows, forecast.gain),

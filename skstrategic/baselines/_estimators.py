@@ -92,7 +92,7 @@ class VanillaPolicyGradient(_Rival):
         preprocessor: Any = None,
         cate_estimator: Any = None,
         hidden_layer_sizes: tuple[int, ...] | None = None,
-        alpha: float = 1e-4,
+        alpha: float | None = None,
         learning_rate: float | None = None,
         warmup_rounds: int | None = None,
         cost: float | str = 0.0,
@@ -121,8 +121,17 @@ class VanillaPolicyGradient(_Rival):
 class EndToEndPolicyGradient(VanillaPolicyGradient):
     """Model the response from the fixed features and the policy's parameters, not its offers.
 
-    It takes the parameters of :class:`VanillaPolicyGradient`. It learns the response from its
-    own rounds under ``partial_fit``; a pooled log holds no parameters, so ``fit`` is vanilla.
+    It learns the response from its own rounds under ``partial_fit``. A pooled log does not hold
+    the policies' parameters, so ``fit`` is vanilla.
+
+    Parameters
+    ----------
+    manipulable, levels, cutpoints, preprocessor, cate_estimator : object, default=None
+        As in :class:`VanillaPolicyGradient`.
+    hidden_layer_sizes, alpha, learning_rate, warmup_rounds, cost : object
+        As in :class:`VanillaPolicyGradient`.
+    untreated_outcome, random_state : object, default=None
+        As in :class:`VanillaPolicyGradient`.
     """
 
     _method = EndToEndGradient()
@@ -131,8 +140,17 @@ class EndToEndPolicyGradient(VanillaPolicyGradient):
 class ZerothOrderSearch(VanillaPolicyGradient):
     """After the warm-up, search at random, guided by one estimated value per round.
 
-    It takes the parameters of :class:`VanillaPolicyGradient`. It learns the response from its
-    own rounds under ``partial_fit``; a pooled log holds no parameters, so ``fit`` is vanilla.
+    It learns the response from its own rounds under ``partial_fit``. A pooled log does not hold
+    the policies' parameters, so ``fit`` is vanilla.
+
+    Parameters
+    ----------
+    manipulable, levels, cutpoints, preprocessor, cate_estimator : object, default=None
+        As in :class:`VanillaPolicyGradient`.
+    hidden_layer_sizes, alpha, learning_rate, warmup_rounds, cost : object
+        As in :class:`VanillaPolicyGradient`.
+    untreated_outcome, random_state : object, default=None
+        As in :class:`VanillaPolicyGradient`.
     """
 
     _method = ZerothOrderGradient()
@@ -141,8 +159,17 @@ class ZerothOrderSearch(VanillaPolicyGradient):
 class ParametricPerformativeGradient(VanillaPolicyGradient):
     """Follow the performative gradient of Izzo, Ying and Zou (2021), on the mix of levels.
 
-    It takes the parameters of :class:`VanillaPolicyGradient`. It learns the response from its
-    own rounds under ``partial_fit``; a pooled log holds no parameters, so ``fit`` is vanilla.
+    It learns the response from its own rounds under ``partial_fit``. A pooled log does not hold
+    the policies' parameters, so ``fit`` is vanilla.
+
+    Parameters
+    ----------
+    manipulable, levels, cutpoints, preprocessor, cate_estimator : object, default=None
+        As in :class:`VanillaPolicyGradient`.
+    hidden_layer_sizes, alpha, learning_rate, warmup_rounds, cost : object
+        As in :class:`VanillaPolicyGradient`.
+    untreated_outcome, random_state : object, default=None
+        As in :class:`VanillaPolicyGradient`.
     """
 
     _method = ParametricGradient()

@@ -23,6 +23,7 @@ LAPSE = 1e-4  # the least probability of any report, so that no single row rules
 _MOST_SLOPES = 600
 _MOST_STEPS = 30
 _FEWEST_ROWS = 700
+_WITNESSES = 20
 _PINNED = 1e-3
 _PER_PERSON = ("start", "start_slopes", "tilt")
 
@@ -117,6 +118,20 @@ class Mixture:
             parts.append(flows[:, part.level, np.arange(len(part))])
         return np.concatenate(parts, axis=1)
 
+    def unwitnessed(self, rows: Rows) -> Array:
+        """Mark the moves dearer than any that enough people were seen to make; shape (s, u, 1).
+
+        The log bounds their cost from below only, which a normal posterior cannot express.
+        """
+        if self.prior.groups["cost"].spread == _PINNED:
+            return np.zeros(self.base_cost.shape, bool)
+        cost, movers = self.typical().cost, np.zeros(self.base_cost.size)
+        for part in (rows[run] for run in chunks(len(rows), self._chunk)):
+            movers += self.choosers(part.features).flows(part.offers).sum(axis=2).ravel()
+        dearest_first = np.argsort(-cost.ravel())
+        enough = np.cumsum(movers[dearest_first]) >= min(_WITNESSES, movers.sum() / 2)
+        return cost > 1.1 * cost.ravel()[dearest_first[enough.argmax()]]
+
     def log_likelihood(self, rows: Rows) -> float:
         """Sum the log-probabilities of the reported levels."""
         return float(np.log(self.flows(rows).sum(axis=0) + LAPSE).sum())
@@ -130,29 +145,29 @@ class Mixture:
 
     def _climb(self, rows: Rows, tolerance: float) -> "Mixture":
         """Move to the posterior mode, by Fisher scoring within a trust region."""
-        theta, radius = self.belief.mean, 1.0
+        theta, stride = self.belief.mean, 1.0
         here = self._measure(rows, theta)
         model = self._revised(theta, here)
         for _ in range(_MOST_STEPS):
-            step, promised = model._step(theta, here, radius)
+            step, promised = model._step(theta, here, stride)
             if promised < tolerance:
                 break
             there = self._measure(rows, theta + step)
             gain = model._log_posterior(theta + step, there) - model._log_posterior(theta, here)
-            length = np.abs(step / self._spreads).max()
-            radius = min(2 * radius, 1.0) if gain > 0.3 * promised else length / 3
+            stride = min(1.5 * stride, 1.0) if gain > 0.3 * promised else stride / 2.5
             if gain > 0:
                 theta, here = theta + step, there
                 model = model._revised(theta, here)
         return replace(model, belief=replace(model._posterior(theta, here), mean=theta))
 
-    def _step(self, theta: Array, fit: _Fit, radius: float) -> tuple[Array, float]:
-        """Damp Newton's step until no parameter moves more than ``radius`` spreads."""
+    def _step(self, theta: Array, fit: _Fit, stride: float) -> tuple[Array, float]:
+        """Give a damped Newton step, shorter for a ``stride`` below 1, and its promised gain."""
         slope, spreads = fit.gradient + self._prior_slope(theta), self._spreads
         curvature = fit.information + self._precision()
-        for damping in 4.0 ** np.arange(12):
-            step = linalg.cho_solve(linalg.cho_factor(curvature + np.diag(damping / spreads**2)), slope)
-            if np.abs(step / spreads).max() <= radius:
+        for damping in 8.0 ** np.arange(6) / stride**2:
+            damped = curvature + np.diag(damping / spreads**2)
+            step = stride * linalg.cho_solve(linalg.cho_factor(damped), slope)
+            if np.abs(step / spreads).max() <= stride:
                 break
         return step, float(step @ slope - 0.5 * step @ curvature @ step)
 
@@ -168,7 +183,10 @@ class Mixture:
     def _spreads(self) -> Array:
         """How far a step may take each parameter. Those of the start are well behaved."""
         spreads = [
-            np.full(group.size, np.inf if name.startswith("start") else group.spread * (1 + 2 * group.adaptive))
+            np.full(
+                group.size,
+                np.inf if name.startswith("start") else group.spread * (1 + 2 * group.adaptive),
+            )
             for name, group in self.prior.groups.items()
         ]
         return np.concatenate(spreads)
@@ -224,6 +242,7 @@ class Mixture:
             value += values.sum()
             gradient += scores.sum(axis=1)
             information += scores @ scores.T
+        information[np.diag_indices(len(theta))] *= 1 + 2e-5  # outweighs float32 rounding
         return _Fit(value, gradient, information)
 
     def _precision(self) -> Array:

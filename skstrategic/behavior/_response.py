@@ -16,6 +16,7 @@ from ._mixture import LAPSE, Mixture
 from ._plugin import Plugin, fit_plugin
 
 _USUAL_ROWS, _MOST_ROWS = 12_000, 40_000
+_STAGES = 4
 
 
 class ChoiceMixture(BaseEstimator):
@@ -81,6 +82,7 @@ class Response:
     mixture: Mixture
     override: Correction | Plugin | None = None
     since: int = 0
+    unwitnessed: Array | bool = False
 
     def flows(self, choosers: Choosers, offers: Traced, features: Array) -> Traced:
         """Give the probability of starting at ``s`` and reporting ``u``; shape (s, u, n)."""
@@ -139,21 +141,16 @@ def fit_response(
     rows: Rows, model: Any, rng: np.random.Generator, previous: Response | None = None
 ) -> Response:
     """Fit on rows that come most useful first, continuing from ``previous`` if there is one."""
-    latest = rows.round == rows.round.max()
-    most = int(np.clip(latest.sum(), _USUAL_ROWS, _MOST_ROWS))
-    if previous is None:
-        previous = Response(Mixture.untrained(rows[:most], *_known(model, rows.n_levels)))
-        if not latest.all():
-            previous = Response(previous.mixture.fit(rows[~latest][:most], far=True))
-    current, surprised = (
-        rows[rows.round >= previous.since][:most],
-        previous.is_surprised(rows[latest][:8192]),
-    )
-    response = Response(
-        previous.mixture.fit(current, far=latest.mean() > 0.4), None, previous.since
-    )
-    if surprised and (changed := _after_a_change(previous, response, current)) is not None:
-        response, current = changed, rows[latest][:most]
+    most = int(np.clip(np.sum(rows.round == rows.round.max()), _USUAL_ROWS, _MOST_ROWS))
+    rounds = np.unique(rows.round)
+    # A pooled log is replayed in a few stages, since people may have changed within it.
+    stages = [rounds[-1:]] if previous else np.array_split(rounds, min(len(rounds), _STAGES))
+    response = previous or Response(Mixture.untrained(rows[:most], *_known(model, rows.n_levels)))
+    for stage in stages:
+        current = rows[(response.since <= rows.round) & (rows.round <= stage[-1])][:most]
+        response = _updated(response, current, int(stage[0]))
+    current = current[current.round >= response.since]
+    response = replace(response, unwitnessed=response.mixture.unwitnessed(current[current.tempted]))
     if model is not None and not isinstance(model, ChoiceMixture):
         return replace(response, override=fit_plugin(model, current, rng))
     if model is not None and model.cost is not None:
@@ -161,16 +158,16 @@ def fit_response(
     return replace(response, override=fit_correction(response.mixture, current, rng))
 
 
-def _after_a_change(before: Response, pooled: Response, rows: Rows) -> Response | None:
-    """Start afresh on costs if no one set of them explains both the old rounds and the latest."""
-    latest = rows.round == rows.round.max()
-    new, old = rows[latest], rows[~latest]
-    if not old.tempted.any():  # the old rounds say nothing of costs
-        return None
-    apart = before.mixture.log_likelihood(old)
-    fresh = before.mixture.unsettled().fit(new)
-    gain = apart + fresh.log_likelihood(new) - pooled.mixture.log_likelihood(rows)
-    return Response(fresh, None, int(rows.round.max())) if gain > 15 + 0.02 * len(new) else None
+def _updated(before: Response, rows: Rows, first_new: int) -> Response:
+    """Refit; afresh on costs, if no one set of them explains both the old rounds and the new."""
+    old, new = rows[rows.round < first_new], rows[rows.round >= first_new]
+    pooled = before.mixture.fit(rows, far=len(new) > 0.4 * len(rows))
+    if len(new) and old.tempted.any() and before.is_surprised(new):
+        fresh = before.mixture.unsettled().fit(new)
+        apart = before.mixture.log_likelihood(old) + fresh.log_likelihood(new)
+        if apart - pooled.log_likelihood(rows) > 15 + 0.02 * len(new):
+            return Response(fresh, None, first_new)
+    return Response(pooled, None, before.since)
 
 
 def _known(model: Any, n_levels: int) -> tuple[Array | None, float | None]:

@@ -68,6 +68,12 @@ def check_cate_estimator(estimator: Any) -> None:
         )
 
 
+def nested_params(estimator: Any) -> dict[str, Any]:
+    """List an estimator's parameters; most of EconML has no ``get_params``."""
+    names = [] if estimator is None else signature(type(estimator)).parameters
+    return {name: getattr(estimator, name) for name in names if hasattr(estimator, name)}
+
+
 def with_params(estimator: Any, params: dict[str, Any]) -> Any:
     """Copy an estimator with nested parameters set; most of EconML has no ``set_params``."""
     estimator = deepcopy(estimator)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from .._bayes import Belief, Group, Prior
 from .._levels import at_level, one_hot, ramp
@@ -16,6 +17,9 @@ _MOST_INTERACTIONS = 150
 _LEAST_NOISE = 1e-7
 _POOLING = 50  # rows' worth of the overall noise in each stratum, lest it lack its rare losses
 _PARTS = ("baseline", "effect")
+# The share of a move that is faked: pure improving and pure faking are each as likely as a blend.
+_SHARES = np.linspace(0, 1, 101)
+_SHARE_PRIOR = np.r_[99.0, np.ones(99), 99.0]
 
 
 class _Stratum(NamedTuple):
@@ -65,12 +69,8 @@ def fit_linear(rows: Rows, outcome: Array, baseline_known: bool) -> LinearOutcom
     """Regress a standardised outcome, shrinking each group of terms as far as the data allow."""
     terms = _priors(rows.n_levels, len(rows.features))
     groups = {f"{part} {name}": group for part in _PARTS for name, group in terms.items()}
-    # The propensity soaks up a baseline that the model misses and the offers follow, so that
-    # the effect is then measured against the randomisation alone. It is no part of the effect.
-    absent = [
-        "effect propensity",
-        *(name for name in groups if baseline_known and name.startswith("baseline")),
-    ]
+    absent = ["effect propensity"]
+    absent += [name for name in groups if baseline_known and name.startswith("baseline")]
     groups |= {name: Group(groups[name].size, 1e-9) for name in absent}
     prior = Prior.of(groups)
     strata = _strata(rows, outcome, terms)
@@ -78,7 +78,7 @@ def fit_linear(rows: Rows, outcome: Array, baseline_known: bool) -> LinearOutcom
     for _ in range(4 if len(prior.mean) < 1000 else 2):
         belief = _posterior(strata, noise, prior)
         noise = _noise(strata, noise, belief)
-        prior = _expect_some_faking(prior.revised(belief, 0.1), belief)
+        prior = _tie_to_faking(prior.revised(belief, 0.1), prior, belief)
     return LinearOutcome(rows.n_levels, prior, _posterior(strata, noise, prior))
 
 
@@ -93,9 +93,11 @@ def _priors(n_levels: int, n_features: int) -> dict[str, Group]:
         "levels": Group(n_levels, 0.3, adaptive=True),
         "level slopes": Group(own, 0.05, adaptive=True),
         "fall": Group(1, 0.5),
-        "fall slopes": Group(n_interactions, 0.03, adaptive=True),
-        "origins": Group(n_levels, 0.1, adaptive=True),
-        "moved": Group(1, 0.1, adaptive=True),
+        "fall slopes": Group(n_interactions, 0.005, adaptive=True),
+        "origins": Group(n_levels, 0.03, adaptive=True),
+        "moved": Group(1, 0.03, adaptive=True),
+        # This takes no part in predictions. It soaks up any baseline that the model misses and
+        # the offers follow, so that the effect is measured against the randomisation alone.
         "propensity": Group(n_features + 2, 0.02, adaptive=True),
     }
 
@@ -109,19 +111,8 @@ def _design(rows: Rows, terms: dict[str, Group]) -> list[Array]:
     own = (here[:, None] * x).reshape(-1, len(rows)) if terms["level slopes"].size else x[:0]
     moved = 1 - at_level(rows.origin, rows.level)[None]
     propensity = (rows.propensity - 0.5) * np.concatenate([ones, height, x])
-    return [
-        ones,
-        x,
-        height,
-        height * some,
-        here,
-        own,
-        fall,
-        fall * some,
-        origins,
-        moved,
-        propensity,
-    ]
+    levels = [ones, x, height, height * some, here, own]
+    return [*levels, fall, fall * some, origins, moved, propensity]
 
 
 def _strata(rows: Rows, outcome: Array, terms: dict[str, Group]) -> list[_Stratum]:
@@ -162,11 +153,24 @@ def _noise(strata: list[_Stratum], noise: Array, belief: Belief) -> Array:
     return np.maximum((squares + _POOLING * pooled) / (free + _POOLING), _LEAST_NOISE)
 
 
-def _expect_some_faking(prior: Prior, belief: Belief) -> Prior:
-    """Until people are seen to move, take their gain to be anywhere from real to faked."""
+def _tie_to_faking(prior: Prior, used: Prior, belief: Belief) -> Prior:
+    """Expect people to carry some share of every difference between levels from their origin.
+
+    That share is 0 under improving and 1 under faking. Its prior is not normal, so the normal
+    one is tuned to give the same posterior mean and variance (expectation propagation).
+    """
     mean, variance = prior.mean.copy(), prior.variance.copy()
     for part in _PARTS:
-        rise, fall = belief.mean[prior.slices[f"{part} ramp"]], prior.slices[f"{part} fall"]
-        mean[fall] = rise / 2
-        variance[fall] = (rise / 2) ** 2 + 0.05 * prior.groups[f"{part} fall"].spread ** 2
+        at = {name.removeprefix(f"{part} "): where for name, where in prior.slices.items()}
+        i, rise = at["fall"].start, belief.mean[at["ramp"].start]
+        measured = 1 / belief.variances[i] - 1 / used.variance[i]
+        pull = belief.mean[i] / belief.variances[i] - used.mean[i] / used.variance[i]
+        falls = _SHARES * rise
+        chances = softmax(np.log(_SHARE_PRIOR) + pull * falls - measured * falls**2 / 2)
+        fall = chances @ falls
+        doubt = chances @ (falls - fall) ** 2 + (0.03 * rise) ** 2 + 1e-3
+        precision = max(1 / doubt - measured, 1 / (rise**2 / 4 + 0.01))
+        mean[i], variance[i] = (fall * (measured + precision) - pull) / precision, 1 / precision
+        for carried, native in (("fall slopes", "ramp slopes"), ("origins", "levels")):
+            mean[at[carried]] = (chances @ _SHARES) * belief.mean[at[native]]
     return replace(prior, mean=mean, variance=variance)

@@ -114,7 +114,7 @@ def diagnose(
     rows, rng = pool.rows, np.random.default_rng(pool.seed)
     with one_thread():
         support, reach = fit_support(rows, untreated_outcome is not None, rng), fit_reach(rows, rng)
-    untried = at_level(support.untried(rows.features, rows.n_levels), rows.level)
+    untried = at_level(support.untried(rows.features, rows.n_levels).any(axis=0), rows.level)
     randomised = np.abs(rows.propensity - 0.5) < 0.5 - RARE
     return Diagnosis(
         randomised=float(randomised.mean()),

@@ -1,7 +1,7 @@
 """A doubly robust estimate of the value of offers, with every source of doubt in it."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -29,14 +29,22 @@ class Fold(NamedTuple):
     models: Models
 
 
+class Bounds(NamedTuple):
+    """How far off a value may be for reasons that are not chance."""
+
+    below: float
+    above: float
+    blur: float  # signed
+    blind: Array  # signed stakes on effects never measured; shape (K, n)
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A value and its uncertainty, in parts that can be paired with another policy's."""
 
     terms: Array  # one per row; their mean is the value
-    errors: Array  # of the plug-in value, one per posterior draw
-    below: float  # how much lower the value could be, for all that the log says
-    above: float
+    errors: Array  # one per draw from the posterior
+    bounds: Bounds
 
     @property
     def value(self) -> float:
@@ -46,12 +54,16 @@ class Estimate:
     @property
     def interval(self) -> tuple[float, float]:
         """A 95% interval."""
+        below, above, blur, blind = self.bounds
         margin = _Z * np.sqrt(self.terms.var() / len(self.terms) + np.mean(self.errors**2))
-        return float(self.value - margin - self.below), float(self.value + margin + self.above)
+        margin += np.abs(blind).sum(axis=0).mean()
+        low, high = -margin - below + min(blur, 0), margin + above + max(blur, 0)
+        return float(self.value + low), float(self.value + high)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        bounds = self.below + other.above, self.above + other.below
-        return Estimate(self.terms - other.terms, self.errors - other.errors, *bounds)
+        a, b = self.bounds, other.bounds
+        bounds = Bounds(a.below + b.above, a.above + b.below, a.blur - b.blur, a.blind - b.blind)
+        return Estimate(self.terms - other.terms, self.errors - other.errors, bounds)
 
 
 class Diagnostics(NamedTuple):
@@ -84,18 +96,19 @@ class Evaluator:
             ):
                 terms[at], weights[:, at], reported[:, at] = self._terms(models, at, offers[:, at])
         samples = [(models, at[: _sample_size(offers)]) for at, models in self.folds]
-        below, above, unsupported = np.mean([self._bounds(*s, offers) for s in samples], axis=0)
-        drawn, misfit = np.zeros(1), 0.0
+        *means, blinds, unsupported = zip(*(self._bounds(*sample, offers) for sample in samples))
+        (below, above, blur), drawn, misfit = np.mean(means, axis=1), np.zeros(1), 0.0
         if with_errors:
             drawn = np.concatenate([self._errors(*sample, offers) for sample in samples])
             misfit = float(np.mean([self._misfit(models, at, offers) for at, models in self.folds]))
-        estimate = Estimate(terms, drawn, below + misfit, above + misfit)
+        bounds = Bounds(below + misfit, above + misfit, blur, np.hstack(blinds))
+        estimate = Estimate(terms, drawn, bounds)
         treated = float((reported * offers).sum(axis=0).mean())
         needed = weights[1:] if self.folds[0].models.effects.baseline_known else weights
         overlap = min(1.0, needed.mean(axis=1).min() / treated) if treated else 1.0
         size = needed.sum() ** 2 / np.square(needed).sum() if needed.any() else 0.0
         return estimate, Diagnostics(
-            reported.mean(axis=1), treated, float(overlap), float(size), float(unsupported)
+            reported.mean(axis=1), treated, float(overlap), float(size), float(np.mean(unsupported))
         )
 
     def _terms(self, models: Models, at: Array, offers: Array) -> tuple[Array, Array, Array]:
@@ -123,8 +136,8 @@ class Evaluator:
         forecasts = models.forecasts(self.rows.people[at], _DRAWS, np.random.default_rng(at[0]))
         return errors(np.array([forecast.values(offers[:, at]).mean() for forecast in forecasts]))
 
-    def _bounds(self, models: Models, at: Array, offers: Array) -> tuple[float, float, float]:
-        """Bound the value below and above for what the log never tried, and give its share."""
+    def _bounds(self, models: Models, at: Array, offers: Array) -> tuple[Any, ...]:
+        """Give the parts of ``Bounds``, and the share of people for whom the log cannot speak."""
         rows, offers = self.rows[at], offers[:, at]
         best = models.forecasts(rows.people)[0]
         value = best.values(offers)
@@ -139,19 +152,19 @@ class Evaluator:
             replace(best, choosers=sharp).by_mixture().values(offers)
             - best.by_mixture().values(offers)
         )
-        # An effect never measured might be off by its own size and the outcomes' spread.
-        blind = (
-            best.flows(offers).sum(axis=0)
-            * offers
-            * self.support.untried(rows.features, len(offers))
-        )
-        unknown = (
-            (blind * (np.abs(best.gain).max(axis=0) + 2 * models.effects.scale)).sum(axis=0).mean()
-        )
+        dearer = np.mean(best.dearer().values(offers) - value)
+        # An outcome never measured might be off by the effect's size and the outcomes' spread.
+        untried = self.support.untried(rows.features, len(offers))
+        relied_on = offers * untried.any(axis=0)
+        if models.objective == "outcome":
+            relied_on = (1 - offers) * untried[0] + offers * untried[1]
+        blind = best.flows(offers).sum(axis=0) * relied_on
         return (
-            float(np.mean(novelty * (value - worst)) + unknown + max(-blur, 0)),
-            float(np.mean(novelty * (utmost - value)) + unknown + max(blur, 0)),
-            float(np.maximum(novelty, blind.sum(axis=0)).mean()),
+            max(np.mean(novelty * (value - worst)), -dearer),
+            max(np.mean(novelty * (utmost - value)), dearer),
+            blur,
+            blind * (np.abs(best.gain).max(axis=0) + 2 * models.effects.scale),
+            np.maximum(novelty, blind.sum(axis=0)).mean(),
         )
 
     def _misfit(self, models: Models, at: Array, offers: Array) -> float:

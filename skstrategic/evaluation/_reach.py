@@ -9,7 +9,7 @@ from .._support import Support, fit_usual_offers
 from .._typing import Array
 
 _WITNESSES = 10  # rows that must have met an incentive for it to count as tried
-_SLACK, _FADE = 0.1, 0.2  # an incentive this far beyond those tried is half known, then unknown
+_FADE = 0.15  # an incentive this far beyond the reach of the log is wholly unknown
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,11 @@ class Reach:
     def novelty(self, offers: Array, logged: Array) -> Array:
         """Rate each person's offers from 0, well tried, to 1, unlike anything tried."""
         pull = incentives(offers)
-        excess = pull - self.largest if self.varied else np.abs(pull - incentives(logged))
-        return np.clip((excess.max(axis=(0, 1)) - _SLACK) / _FADE, 0, 1)
+        if self.varied:
+            excess = pull - (1.25 * self.largest + 0.03)
+        else:
+            excess = np.abs(pull - incentives(logged)) - 0.05
+        return np.clip(excess.max(axis=(0, 1)) / _FADE, 0, 1)
 
 
 def incentives(offers: Array) -> Array:

@@ -1,0 +1,79 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.gaussian_process import GaussianProcessClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from worlds import ladder, learner, share
+
+from skstrategic.behavior import ChoiceMixture, input_gradient
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        MLPClassifier(),
+        GaussianProcessClassifier(),
+        make_pipeline(StandardScaler(), LogisticRegression()),
+    ],
+    ids=["network", "process", "logistic"],
+)
+def test_untuned_classifiers_find_the_strategic_policy(world, pilot, model):
+    fitted = learner(behavior_model=model).fit(*pilot)
+    assert share(world, fitted) > 0.95
+    assert type(fitted.behavior_model_) is type(model)
+    assert not hasattr(model, "classes_")
+    n_inputs = fitted.behavior_model_.n_features_in_
+    assert input_gradient(fitted.behavior_model_, np.full((1, n_inputs), 0.5))[0, 2, 2] > 0
+    restored = pickle.loads(pickle.dumps(fitted))
+    np.testing.assert_array_equal(
+        restored.predict_response(pilot[0][:9]), fitted.predict_response(pilot[0][:9])
+    )
+
+
+def test_a_gaussian_process_copes_with_a_long_log(world):
+    model = learner(behavior_model=GaussianProcessClassifier())
+    assert share(world, model.fit(*world.deploy("pilot", 100_000, 0))) > 0.95
+
+
+@pytest.mark.parametrize("highest", [0, 1])
+def test_classifiers_cope_with_levels_that_nobody_reported(pilot, highest):
+    X, y = (part[pilot[0].band <= highest] for part in pilot)
+    model = learner(manipulable="band", behavior_model=LogisticRegression()).fit(X, y)
+    np.testing.assert_allclose(model.predict_response(X).sum(axis=1), 1, atol=1e-6)
+
+
+def test_a_forest_is_refused_before_the_data_are_read():
+    with pytest.raises(ValueError, match="RandomForestClassifier.*MLPClassifier"):
+        learner(behavior_model=RandomForestClassifier()).fit(None, None)
+
+
+def test_known_costs_need_no_experiment():
+    population = ladder(cost_spread=0)
+    model = learner(behavior_model=ChoiceMixture(population.cost_matrix, np.inf), exploration=0)
+    model.fit(*population.deploy(None, 2000, 0))
+    np.testing.assert_allclose(model.behavior_model_.cost_, population.cost_matrix, atol=0.01)
+    moved = model.predict_response(population.deploy(None, 50, 1)[0], np.tile([0, 0, 0.6], (50, 1)))
+    assert moved[:, 2].min() > 0.99
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [(ChoiceMixture(cost=[[0, 1], [1, 0]]), "3 by 3"), (ChoiceMixture(sharpness=0), "sharpness=0")],
+)
+def test_impossible_costs_are_refused(pilot, model, message):
+    with pytest.raises(ValueError, match=message):
+        learner(behavior_model=model).fit(*pilot)
+
+
+@pytest.mark.parametrize("curved", [True, False])
+def test_a_network_corrects_the_mixture_only_where_the_data_ask(curved):
+    def start(V):
+        return np.exp(np.outer(V.income * V.age if curved else V.income, [-2, 0, 2]))
+
+    model = learner().fit(*ladder(start=start).deploy("pilot", 5000, 0))
+    assert model.behavior_model_.corrected_ == curved
