@@ -1,19 +1,80 @@
 """Ask any policy, ours or not, what it offers at every level."""
 
-import os
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from ._bands import BandColumn, band_column
-from ._levels import Levels, check_level_count, key
-from ._log import check_offers
+from ._levels import Levels, check_level_count, key, look_up
+from ._log import OFFER, check_offers, infer_levels
 from ._movable import LevelColumn, labelled_column
+from ._params import check_params
 from ._published import PolicyMixin
 from ._table import Table, is_missing, preview
 from ._typing import Array, Column
+
+
+class Asked(NamedTuple):
+    """A policy's offers to some people, of shape (K, n), and where those people are."""
+
+    levels: Levels
+    level: Array
+    offers: Array
+    eligible: Array
+
+
+def consult(
+    policy: Any, X: Any, manipulable: Column | None, levels: Any, cutpoints: Any, shown: Any = None
+) -> Asked:
+    """Read people's levels, and take the offers they were ``shown`` or else the policy's."""
+    check_params(manipulable=manipulable, levels=levels, cutpoints=cutpoints)
+    if (ours := our_policy(policy)) is not None:
+        table, schema = as_it_sees(policy, X), ours._schema
+        level, named = schema.groups[schema.column.read(table)], schema.levels
+        offers = (
+            ours._offers(table)[schema.firsts]
+            if shown is None
+            else read_offers(shown, table, named)
+        )
+        return Asked(named, level, offers, schema.eligible(table))
+    table, given = Table(X), Table(shown, "offers") if np.ndim(shown) == 2 else None
+    if levels is None and given and _names_levels(given):
+        levels = infer_levels(_suffixes(given), np.array([]))
+    column, named = _movable_column(
+        table, manipulable, levels, cutpoints, given.n_columns if given else None
+    )
+    level = column.read(table)
+    offers = (
+        try_levels(policy, table, column, len(named))
+        if shown is None
+        else read_offers(shown, table, named)
+    )
+    return Asked(named, level, offers, np.ones(table.n_rows, bool))
+
+
+def read_offers(offers: Any, people: Table, levels: Levels) -> Array:
+    """Check offers that a user passed, matching named columns to levels; shape (K, n)."""
+    if np.shape(offers) != (people.n_rows, len(levels)):
+        raise ValueError(
+            f"offers has shape {np.shape(offers)}, but needs a row for each of {people.n_rows} "
+            f"people and a column for each of the levels {preview(levels.labels)}. If some level "
+            "is missing there, list them all with levels=."
+        )
+    people.check_aligned(offers, "offers")
+    table, order = Table(offers, "offers"), list(range(len(levels)))
+    if table.names and table.names != list(map(str, order)):
+        found = look_up(_suffixes(table), levels.labels.tolist())
+        if sorted(found) == order:
+            order = np.argsort(found).tolist()
+        elif _names_levels(table) or found.max() >= 0:
+            raise ValueError(
+                f"offers has the columns {preview(table.names)}, which are not the levels "
+                f"{preview(levels.labels)}. Rename them, or pass an array in the levels' order."
+            )
+    return np.array([check_offers(table.numbers(j), table.label(j)) for j in order])
 
 
 def our_policy(policy: Any) -> PolicyMixin | None:
@@ -39,7 +100,7 @@ def try_levels(policy: Any, table: Table, column: LevelColumn | BandColumn, n_le
     return np.array([_ask(policy, column.write(table, k), table.n_rows) for k in range(n_levels)])
 
 
-def movable_column(
+def _movable_column(
     table: Table,
     manipulable: Column | None,
     levels: Any,
@@ -83,23 +144,32 @@ def _ask(policy: Any, X: Any, n_rows: int) -> Array:
 
 def _levels_in(table: Table, position: int, n_levels: int | None) -> list[Any]:
     """Take the levels from X, where their order is beyond doubt."""
-    if position in table.declared_categorical():
-        return table.data.iloc[:, position].cat.categories.tolist()
+    if (order := table.declared_order(position)) is not None:
+        return order
     values = table.columns[position]
     found = {key(value): value for value in pd.unique(values[~is_missing(values)])}
     check_level_count(len(found), table.label(position))
     keys: list[Any] = list(found)
     if all(isinstance(k, float) for k in keys):
-        if n_levels and set(keys) <= set(range(n_levels)):
+        if n_levels and 0 in keys and set(keys) <= set(range(n_levels)):
             return list(range(n_levels))
         return [
             int(k) if k.is_integer() and values.dtype.kind == "f" else found[k]
             for k in sorted(keys)
         ]
-    shared = len(os.path.commonprefix([str(k) for k in keys]))
-    if all(len(str(k)) == shared + 1 for k in keys):  # such as A, B, C or band_1, band_2
+    names = sorted(map(str, keys))
+    if all(b == a[:-1] + chr(ord(a[-1]) + 1) for a, b in pairwise(names)):  # A, B, C or g1, g2
         return [found[k] for k in sorted(keys, key=str)]
     raise ValueError(
         f"{table.label(position)} holds {preview(found.values())}, whose order is unknown. List "
         "them from lowest to highest with levels=."
     )
+
+
+def _names_levels(table: Table) -> bool:
+    return all(name.strip().lower().startswith(OFFER) for name in table.names or [""])
+
+
+def _suffixes(table: Table) -> Array:
+    skip = len(OFFER) if _names_levels(table) else 0
+    return np.array([name.strip()[skip:] for name in table.names or []], dtype=object)

@@ -105,10 +105,14 @@ class BaseLearner(PolicyMixin, BaseEstimator):
             table.columns[log_column(table, "id")],
             table.numbers(log_column(table, "outcome")),
         )
-        memory = self._state.memory.with_outcomes(id_keys(ids), outcome)
-        return self._solve(
-            self._checked(resume=True), self._schema, memory, self._seed, self._state, False
+        memory, params = (
+            self._state.memory.with_outcomes(id_keys(ids), outcome),
+            self._checked(True),
         )
+        if isinstance(params["cost"], str) and params["cost"] != self._schema.cost:
+            raise ValueError("A new cost column needs new rows: call partial_fit or fit first.")
+        schema = self._schema.with_costs(params["cost"], params.get("ineligible"))
+        return self._solve(params, schema, memory, self._seed, self._state, pooled=False)
 
     def effect(self, X: Any) -> Array:
         """Estimate what treating each person adds to their outcome, before its cost.
@@ -240,9 +244,7 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         settings = _settings(params, schema)
         check_arms(memory.rows, settings.untreated_outcome)
         if not isinstance(settings.cost, str):
-            memory = replace(
-                memory, crowd=replace(memory.crowd, cost=np.full(len(memory.crowd), settings.cost))
-            )
+            memory = memory.with_cost(settings.cost)
         rng = np.random.default_rng([seed, memory.n_rounds, 1])
         with (
             one_thread(),

@@ -1,15 +1,14 @@
 """Put a policy to work: show offers, draw decisions, and write the log."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ._asking import as_it_sees, movable_column, our_policy, try_levels
+from ._asking import Asked, consult, our_policy
 from ._fitting import as_generator
-from ._levels import Levels, at_level, key, look_up
-from ._log import OFFER, check_offers, infer_levels, read_log
+from ._levels import at_level, key, look_up
+from ._log import OFFER, read_log
 from ._params import check_params
 from ._pilot import pilot
 from ._table import Table, is_missing, preview
@@ -42,7 +41,8 @@ def offers(
     levels : list, default=None
         Its levels in order. None takes those in X, if their order is plain.
     cutpoints : list of float, default=None
-        Its band edges, if it is a continuous score.
+        Its band edges, if it is a continuous score. The policy is asked about each person's
+        nearest score in each band.
     explore : float, default=0.0
         Build a pilot around the policy: about this share of people get offers drawn at random,
         and the rest are varied slightly. A learner's rules still hold.
@@ -69,7 +69,7 @@ def offers(
            [0., 0., 1.]])
     """
     check_params(explore=explore)
-    asked = _consult(policy, X, manipulable, levels, cutpoints)
+    asked = consult(policy, X, manipulable, levels, cutpoints)
     shown = asked.offers
     if explore:
         rule = getattr(our_policy(policy), "_policy", None)
@@ -128,7 +128,12 @@ def decide(
     0      0          0      NaN      0.0      1.0
     1      1          1      NaN      0.0      1.0
     """
-    asked = _consult(policy, X, manipulable, levels, cutpoints, offers)
+    asked = consult(policy, X, manipulable, levels, cutpoints, offers)
+    if (barred := ~asked.eligible & asked.offers.any(axis=0)).any():
+        raise ValueError(
+            f"Row {barred.argmax()} is ineligible, but offers= gives it a chance. Build the offers "
+            "with offers(policy, X, ...), which keeps the policy's rules."
+        )
     draws = as_generator(random_state, "decide").random(len(asked.level))
     treatment = draws < at_level(asked.offers, asked.level)
     return _log(Table(X), asked, treatment, np.nan, round, id)
@@ -196,10 +201,10 @@ def make_log(
     """
     if policy is None and offers is None:
         raise ValueError("make_log needs the offers=, or the policy= from which to rebuild them.")
-    table, asked = Table(X), _consult(policy, X, manipulable, levels, cutpoints, offers)
+    table, asked = Table(X), consult(policy, X, manipulable, levels, cutpoints, offers)
     if threshold is not None:
-        asked.offers = (asked.offers >= threshold).astype(float)
-    treatment = _per_person(table, treatment, "treatment")
+        asked = asked._replace(offers=(asked.offers >= threshold).astype(float))
+    treatment = table.per_row(treatment, "treatment")
     y = _log(
         table, asked, treatment if treated is None else _is(treatment, treated), outcome, round, id
     )
@@ -208,107 +213,25 @@ def make_log(
     return y.assign(treatment=log.treatment.astype(int), outcome=log.outcome)
 
 
-def read_offers(offers: Any, n_rows: int, levels: Levels) -> Array:
-    """Check offers that a user passed, matching named columns to levels; shape (K, n)."""
-    if np.shape(offers) != (n_rows, len(levels)):
-        raise ValueError(
-            f"offers has shape {np.shape(offers)}, but needs a row for each of {n_rows} people "
-            f"and a column for each of the levels {preview(levels.labels)}. If some level is "
-            "missing there, list them all with levels=."
-        )
-    table = Table(offers, "offers")
-    found = look_up(_suffixes(table), levels.labels.tolist()) if table.names else np.array([])
-    order = np.argsort(found) if sorted(found) == list(range(len(levels))) else range(len(levels))
-    return np.array([check_offers(table.numbers(j), table.label(j)) for j in order])
-
-
-@dataclass
-class _Asked:
-    """A policy's offers to some people, and where those people are."""
-
-    levels: Levels
-    level: Array
-    offers: Array
-    eligible: Any = True
-
-
-def _consult(
-    policy: Any, X: Any, manipulable: Column | None, levels: Any, cutpoints: Any, shown: Any = None
-) -> _Asked:
-    check_params(manipulable=manipulable, levels=levels, cutpoints=cutpoints)
-    ours = our_policy(policy)
-    if ours is not None:
-        table, schema = as_it_sees(policy, X), ours._schema
-        asked = _Asked(
-            schema.levels,
-            schema.groups[schema.column.read(table)],
-            np.empty(0),
-            schema.eligible(table),
-        )
-        asked.offers = (
-            ours._offers(table)[schema.firsts]
-            if shown is None
-            else read_offers(shown, table.n_rows, schema.levels)
-        )
-        return asked
-    table = Table(X)
-    if levels is None and np.ndim(shown) == 2 and _names_levels(given := Table(shown, "offers")):
-        levels = infer_levels(_suffixes(given), np.array([]))
-    column, named = movable_column(
-        table, manipulable, levels, cutpoints, np.shape(shown)[-1] if np.ndim(shown) == 2 else None
-    )
-    level = column.read(table)
-    if shown is None:
-        return _Asked(named, level, try_levels(policy, table, column, len(named)))
-    return _Asked(named, level, read_offers(shown, table.n_rows, named))
-
-
-def _names_levels(table: Table) -> bool:
-    return bool(table.names) and all(
-        name.strip().lower().startswith(OFFER) for name in table.names or []
-    )
-
-
-def _suffixes(table: Table) -> Array:
-    skip = len(OFFER) if _names_levels(table) else 0
-    return np.array([name.strip()[skip:] for name in table.names or []], dtype=object)
-
-
 def _log(
-    table: Table, asked: _Asked, treatment: Array, outcome: Any, round: Any, id: Any
+    table: Table, asked: Asked, treatment: Array, outcome: Any, round: Any, id: Any
 ) -> pd.DataFrame:
     columns = {
         "level": asked.levels.labels[asked.level],
         "treatment": treatment.astype(int) if treatment.dtype == bool else treatment,
-        "outcome": _per_person(table, outcome, "outcome"),
-        **{f"{OFFER}{label}": offer for label, offer in zip(asked.levels.labels, asked.offers)},
-        **{
-            name: _per_person(table, v, name)
-            for name, v in (("round", round), ("id", id))
-            if v is not None
-        },
+        "outcome": table.per_row(outcome, "outcome"),
     }
-    return pd.DataFrame(columns, index=table.index)
-
-
-def _per_person(table: Table, values: Any, name: str) -> Array:
-    """Line values up with the rows of X, by position."""
-    if np.shape(values) not in ((), (table.n_rows,)):
-        raise ValueError(
-            f"{name} has shape {np.shape(values)}, but needs one value for each of the {table.n_rows} rows of X."
-        )
-    if isinstance(values, pd.Series) and table.index is not None:
-        labelled = not any(
-            index.equals(pd.RangeIndex(len(index))) for index in (values.index, table.index)
-        )
-        if not values.index.equals(table.index) and (
-            labelled or values.index.isin(table.index).all()
-        ):
-            raise ValueError(
-                f"X and {name} are out of step: their indexes differ. Align them with .loc, or "
-                "pass an array to match rows by position."
+    columns |= {f"{OFFER}{label}": offer for label, offer in zip(asked.levels.labels, asked.offers)}
+    for name, values in (("round", round), ("id", id)):
+        if values is not None:
+            ordered = isinstance(getattr(values, "dtype", None), pd.CategoricalDtype)
+            values = (
+                pd.Categorical(table.per_row(values, name), dtype=values.dtype)
+                if ordered
+                else table.per_row(values, name)
             )
-    return np.broadcast_to(np.asarray(values), table.n_rows).copy()
+            columns[name] = values
+    return pd.DataFrame(columns, index=table.index)
 
 
 def _is(treatment: Array, treated: Any) -> Array:

@@ -71,8 +71,4 @@ def _groups(table: Table, by: Any) -> pd.Series:
         return pd.Series(np.full(table.n_rows, "everyone"), name="group")
     if np.ndim(by) == 0:
         return pd.Series(table.columns[table.position(by, "by")], name=by)
-    if len(by) != table.n_rows:
-        raise ValueError(
-            f"by has {len(by)} labels for {table.n_rows} people. Give each person one."
-        )
-    return pd.Series(np.asarray(by), name="group")
+    return pd.Series(table.per_row(by, "by"), name="group")

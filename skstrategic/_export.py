@@ -144,8 +144,8 @@ def _exportable(policy: Any) -> tuple[Schema, Policy]:
         policy._check_fitted()
     if not isinstance(getattr(policy, "_policy", None), Policy):
         raise ValueError(
-            f"{type(policy).__name__} cannot be exported. Export a StrategicPolicyLearner, with "
-            "any pipeline steps moved into its preprocessor=."
+            f"{type(policy).__name__} cannot be exported: only a learner or gradient baseline "
+            "can. If it ends a pipeline, move the other steps into its preprocessor=."
         )
     schema = replace(policy._schema, cost=0.0)
     if isinstance(schema.preprocessor, BaseEstimator):
@@ -166,7 +166,7 @@ def _encode(part: Any) -> Any:
             f.name: _encode(getattr(part, f.name)) for f in fields(part)
         }
     if isinstance(part, Levels):
-        return {"part": "Levels", "labels": part.labels.tolist()}
+        return {"part": "Levels", "labels": _encode(part.labels.tolist())}
     if isinstance(part, np.ndarray):
         return {
             "part": "array",
@@ -174,7 +174,10 @@ def _encode(part: Any) -> Any:
             "shape": part.shape,
             "values": part.ravel().tolist(),
         }
-    return [_encode(item) for item in part] if isinstance(part, list) else plain(part)
+    if isinstance(part, list):
+        return [_encode(item) for item in part]
+    # Other labels, such as intervals, are matched by their text.
+    return plain(part) if isinstance(plain(part), str | int | float | None) else str(part)
 
 
 def _decode(content: Any) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ._asking import read_offers
 from ._base import BaseLearner
-from ._deploy import read_offers
 from ._explain import impact_table, person_table
 from ._solvers._base import Solver
 from ._solvers._gradient import StrategicGradient, ascend
@@ -174,7 +174,7 @@ class StrategicPolicyLearner(BaseLearner):
         if offers is None:
             shown = self._offers(table)
         else:
-            shown = read_offers(offers, table.n_rows, schema.levels)[schema.groups]
+            shown = read_offers(offers, table, schema.levels)[schema.groups]
         return schema.summed(
             self._models().response.predict(shown, schema.people(table).features)
         ).T

@@ -1,5 +1,6 @@
 """Check a log and turn it into arrays."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from ._table import Table, is_missing, parse_numbers, plain, preview
 from ._typing import Array
 
 OFFER = "offer_"
+_LOCAL_DATE = re.compile(r"^\d\d?[-/.]\d|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
 _ROUNDING = 1e-6  # how far outside [0, 1] arithmetic may have left an offer
 
 
@@ -43,6 +45,8 @@ def read_log(y: Any, levels: Any = None) -> Log:
     _check_possible(treatment, at_level(offers, level), levels.labels[level])
     outcome = table.numbers(log_column(table, "outcome"))
     rounds, ids = (_optional(table, name) for name in ("round", "id"))
+    if rounds is not None:
+        rounds = _ranks(rounds, table.declared_order(log_column(table, "round")))
     return Log(levels, level, offers, treatment, outcome, rounds, ids, filled)
 
 
@@ -173,6 +177,21 @@ def _optional(table: Table, name: str) -> Array | None:
     values = table.columns[log_column(table, name)]
     if (missing := is_missing(values)).any():
         raise ValueError(
-            f"y column {name!r} is missing in row {missing.argmax()}. Fill it in, or drop the column."
+            f"y column {name!r} is missing in row {missing.argmax()}. Fill it in, or drop it."
         )
     return values
+
+
+def _ranks(rounds: Array, declared: list[Any] | None) -> Array:
+    """Number the rounds 0, 1, ... in their own order, in which "r2" comes before "r10"."""
+    codes, distinct = pd.factorize(rounds)
+    order = parse_numbers(distinct) if declared is None else look_up(distinct, declared)
+    if np.isnan(order).any():
+        names = [str(key(value)) for value in distinct]
+        if len(names) > 1 and any(map(_LOCAL_DATE.search, names)):
+            raise ValueError(
+                f"y column 'round' holds {preview(distinct)}, whose order is ambiguous. Convert "
+                "it to dates, or write it as 2027-01-31."
+            )
+        order = np.array([re.sub(r"\d+", lambda run: run[0].zfill(20), name) for name in names])
+    return np.unique(order, return_inverse=True)[1][codes]

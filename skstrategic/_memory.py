@@ -44,6 +44,12 @@ class Memory:
         )
         return replace(self, rows=self.rows[keep])
 
+    def with_cost(self, cost: float) -> "Memory":
+        """Apply today's cost of treating to everyone."""
+        rows, crowd = self.rows, self.crowd
+        rows = replace(rows, cost=np.full(len(rows), float(cost)))
+        return replace(self, rows=rows, crowd=replace(crowd, cost=np.full(len(crowd), float(cost))))
+
     def with_outcomes(self, ids: Array, outcome: Array) -> "Memory":
         """Fill in or correct the outcomes of the rows with these ids."""
         if (twice := pd.Index(ids).duplicated()).any():

@@ -1,58 +1,67 @@
 """Detect columns into which an earlier step has mixed the level."""
 
 import numpy as np
+from scipy import linalg
 
 from ._table import Table, parse_numbers
 from ._typing import Array
 
 _ROWS = 2000
 _EXACT = 1e-9  # share of variance left over by a relation that holds by construction
-_ENOUGH = 12  # rows at a level for an exact relation not to be chance
+_ENOUGH = 12  # rows in which a relation must show, for it not to be chance
 
 
-def mixed_in(table: Table, level: Array, skip: list[int]) -> int | None:
-    """Give the position of a column that is a product with, or a rotation of, the level."""
+def refuse_mixing(table: Table, positions: list[int], level: Array) -> None:
+    """Refuse X if its other columns can rebuild the level, its square, or a product with it."""
     rows = np.linspace(0, table.n_rows - 1, min(_ROWS, table.n_rows)).astype(int)
-    columns = {
-        j: parse_numbers(table.columns[j][rows]) for j in range(table.n_columns) if j not in skip
-    }
-    columns = {j: x for j, x in columns.items() if np.isfinite(x).all() and np.ptp(x) > 0}
-    if not columns or np.ptp(level[rows]) == 0:
-        return None
-    values = np.array([(x - x.mean()) / x.std() for x in columns.values()])
-    found = _product(values, level[rows])
-    if found is None:
-        found = _rotation(values, level[rows])
-    return None if found is None else list(columns)[found]
+    numbers = np.array([parse_numbers(column[rows]) for column in table.columns])
+    if np.isnan(numbers[positions]).any():
+        numbers[positions] = level[rows]
+    # Drop the rows with gaps, or the columns if that would leave too few.
+    usable = np.isnan(numbers).mean(axis=1) < 0.5
+    complete = np.isfinite(numbers[usable]).all(axis=0)
+    numbers = numbers[:, complete] if complete.sum() > 4 * _ENOUGH + len(numbers) else numbers
+    varied = [j for j, x in enumerate(numbers) if np.isfinite(x).all() and np.ptp(x) > 0]
+    others = [j for j in varied if j not in positions]
+    if not others or numbers.shape[1] < 4 * _ENOUGH + len(others):
+        return
+    for position in [j for j in positions if j in varied][:3]:
+        found = _culprit(_standard(numbers[position]), _standard(numbers[others]))
+        if found is not None:
+            raise mixed(table, others[found])
 
 
-def _product(values: Array, level: Array) -> int | None:
-    """Find a column that follows another exactly at each level, with a slope that varies."""
-    groups = [values[:, level == k] for k in np.unique(level) if (level == k).sum() >= _ENOUGH]
-    if len(groups) < 2:
-        return None
-    follows, slopes = np.ones((len(values),) * 2, bool), []
-    for group in sorted(groups, key=lambda group: -group.shape[1])[:4]:
-        covariance = np.atleast_2d(np.cov(group))
-        variance = np.diag(covariance)
-        slopes.append(covariance / np.maximum(variance, _EXACT))
-        varied = (group != np.median(group, axis=1, keepdims=True)).sum(axis=1) >= _ENOUGH // 3
-        follows &= varied & (variance[:, None] - slopes[-1] * covariance < _EXACT)
-    products = (follows & (np.ptp(slopes, axis=0) > 1e-3)).any(axis=1)
-    return int(np.flatnonzero(products)[-1]) if products.any() else None
+def mixed(table: Table, position: int) -> ValueError:
+    """Describe a column that was derived from the level."""
+    return ValueError(
+        f"{table.label(position)} is computed from the level, as after PolynomialFeatures or "
+        "PCA, so offers at other levels would be wrong. Drop the column, or move the step that "
+        "makes it into preprocessor=, which is applied to the raw X."
+    )
 
 
-def _rotation(values: Array, level: Array) -> int | None:
-    """Find the main column of a combination that is fixed at each level yet varies between them."""
-    if values.shape[1] < 2 * (len(values) + level.max()):
-        return None
-    within = values.copy()
-    for k in np.unique(level):
-        within[:, level == k] -= values[:, level == k].mean(axis=1, keepdims=True)
-    variances, directions = np.linalg.eigh(within @ within.T / len(level))
-    fixed = directions[:, variances < _EXACT]
-    combinations = fixed.T @ values
-    # A rare level and a rare category can coincide in a few rows.
-    departs = np.abs(combinations - np.median(combinations, axis=1, keepdims=True)) > 1e-3
-    evident = departs.sum(axis=1) >= _ENOUGH
-    return int(np.abs(fixed[:, evident]).max(axis=1).argmax()) if evident.any() else None
+def _culprit(level: Array, others: Array) -> int | None:
+    """Give the column that does most to rebuild something that only mixing could supply."""
+    factors = np.vstack([level, others])
+    products = factors * level
+    # Keep only what a product adds to its own two factors.
+    apart = _standard(_without(others, level))
+    products = _without(products - products.mean(axis=1, keepdims=True), level)
+    products[1:] -= apart * (products[1:] * apart).mean(axis=1, keepdims=True)
+    for inputs, targets in ((others, level[None]), (factors, products)):
+        weights = linalg.lstsq(inputs.T, targets.T, cond=1e-6)[0]
+        exact = (targets - weights.T @ inputs).var(axis=1) < _EXACT * targets.var(axis=1)
+        typical = np.median(factors[: len(targets)], axis=1, keepdims=True)
+        evident = (factors[: len(targets)] != typical).sum(axis=1) >= 2 * _ENOUGH
+        for target in np.flatnonzero(exact & evident & (targets.var(axis=1) > 1e-6)):
+            return int(np.abs(weights[-len(others) :, target]).argmax())
+    return None
+
+
+def _without(values: Array, level: Array) -> Array:
+    return values - np.outer(values @ level / len(level), level)
+
+
+def _standard(values: Array) -> Array:
+    centred = values - values.mean(axis=-1, keepdims=True)
+    return centred / np.maximum(centred.std(axis=-1, keepdims=True), 1e-300)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ._levels import Levels, check_level_count, key, look_up, unknown_level
 from ._log import Log
-from ._mixing import mixed_in
+from ._mixing import mixed, refuse_mixing
 from ._table import Table, parse_numbers, plain, preview
 from ._typing import Array, Column
 
@@ -37,6 +37,11 @@ class LevelColumn:
         strangers = pd.unique(values[codes < 0])
         if len(strangers) == 1 == known.count(None) and not pd.isna(strangers[0]):
             codes[codes < 0] = known.index(None)
+        if codes.min() < 0 and len(self.positions) > 1:
+            raise ValueError(
+                f"In row {codes.argmin()}, {' and '.join(map(table.label, self.positions))} spell "
+                "an unknown level. In fit they all followed the level; encode it the same way."
+            )
         if codes.min() < 0:
             raise unknown_level(values, codes, table.label(self.positions[0]), known)
         return codes
@@ -64,8 +69,10 @@ def find_column(table: Table, log: Log, manipulable: Column | None) -> LevelColu
     first = np.zeros(len(log.levels), int)
     first[log.level[::-1]] = np.arange(len(log.level))[::-1]
     positions = _positions(table, log, manipulable, first)
-    if len(log.level) >= _EVIDENT * len(log.levels):
-        _refuse_mixing(table, log.level, positions)
+    graded = [j for j in positions if len(pd.unique(table.columns[j][first])) > 2]
+    if len(graded) > 1 and len(log.level) >= _EVIDENT * len(log.levels):
+        raise mixed(table, graded[1])
+    refuse_mixing(table, positions, log.level)
     seen = np.unique(log.level)
     spellings: list[list[Any]] = [[None] * len(positions) for _ in first]
     for level in seen:
@@ -148,21 +155,9 @@ def _not_the_level(table: Table, position: int, log: Log, twin: Array) -> ValueE
             f"{error} If an earlier step such as PCA mixed the level into other columns, pass "
             "that step as preprocessor= instead."
         )
-    return out_of_step(
-        table.label(position), column, log, int(_agree(column, column[twin]).argmin())
-    )
-
-
-def _refuse_mixing(table: Table, level: Array, positions: list[int]) -> None:
-    """Allow one column for the level, or indicators of it, and no other trace."""
-    graded = [j for j in positions if len(pd.unique(table.columns[j])) > 2]
-    culprit = graded[1] if len(graded) > 1 else mixed_in(table, level, positions)
-    if culprit is not None:
-        raise ValueError(
-            f"{table.label(culprit)} is computed from the level, as after PolynomialFeatures or "
-            "PCA, so offers at other levels would be wrong. Drop the column, or move the step "
-            "that makes it into preprocessor=, which is applied to the raw X."
-        )
+    codes = look_up(column, log.levels.labels.tolist())
+    agree = codes == log.level if codes.min() >= 0 else _agree(column, column[twin])
+    return out_of_step(table.label(position), column, log, int(agree.argmin()))
 
 
 def _complete(spellings: list[Any], levels: Levels, seen: Array) -> list[Any]:

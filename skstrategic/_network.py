@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from . import autodiff as ad
+from ._rows import chunks
 from ._typing import Array, Traced
 
 Layers = list[Array]  # weights and biases, alternating
@@ -84,6 +85,17 @@ def train(
             gradients[::2] = [g - alpha * w for g, w in zip(gradients[::2], layers[::2])]
         layers = optimiser.step(layers, gradients, rate)
     return layers
+
+
+def mean_and_grad(
+    values: Callable[..., Traced], n_rows: int, layers: Layers
+) -> tuple[float, Layers]:
+    """Average ``values(rows, *layers)`` and its gradient, in runs that fit the processor's cache."""
+    total, gradients = 0.0, [np.zeros_like(layer) for layer in layers]
+    for rows in chunks(n_rows, 768):
+        value, parts = ad.value_and_grad(lambda *w, rows=rows: values(rows, *w).sum(), *layers)
+        total, gradients = total + value, [g + part for g, part in zip(gradients, parts)]
+    return total / n_rows, [g / n_rows for g in gradients]
 
 
 def fading(rate: float, steps: int) -> Array:

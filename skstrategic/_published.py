@@ -75,7 +75,8 @@ class PolicyMixin:
 
 def fitted_attributes(schema: Schema, policy: Any) -> dict[str, Any]:
     """List what a policy that can make offers has on it."""
-    names = {"feature_names_in_": np.array(schema.names, dtype=object)} if schema.names else {}
+    named = schema.names and not all(name.isdecimal() for name in schema.names)
+    names = {"feature_names_in_": np.array(schema.names, dtype=object)} if named else {}
     return names | {
         "_schema": schema,
         "_policy": policy,

@@ -10,12 +10,13 @@ from sklearn.base import clone
 
 from ._bands import BandColumn, band_column, logged_bands
 from ._features import Encoder, fit_encoder
-from ._levels import Levels, key, look_up, one_hot
+from ._levels import Levels, look_up, one_hot
 from ._log import Log, read_log
+from ._mixing import refuse_mixing
 from ._movable import LevelColumn, find_column, out_of_step
 from ._rows import People, Rows, chunks
 from ._rules import Rules
-from ._table import Table, is_missing, parse_numbers, plain, preview
+from ._table import Table, is_missing, plain, preview
 from ._typing import Array, Column
 
 CHUNK = 4096
@@ -44,8 +45,8 @@ class Schema:
         table = Table(X)
         if table.names and self.names and table.names != self.names:
             raise ValueError(
-                "The feature names should match those that were passed during fit, in order: X has "
-                f"{preview(table.names)}, not {preview(self.names)}. Select the columns as in fit."
+                "The feature names should match those that were passed during fit, in order: "
+                f"X has {preview(table.names)}, not {preview(self.names)}. Select them as in fit."
             )
         if table.n_columns != self.n_columns:
             raise ValueError(
@@ -81,24 +82,26 @@ class Schema:
     def rows(self, table: Table, log: Log) -> Rows:
         """Join X to its log, checking that they agree."""
         level, merged = self.column.read(table), len(log.levels) != len(self.groups)
-        if (wrong := self.as_logged(level, log) != log.level).any():
+        # Only the published edges are known exactly; within a band, the log has the last word.
+        if (wrong := self.groups[level] != self.published(log)).any():
             position = self.column.positions[0]
             raise out_of_step(table.label(position), table.columns[position], log, wrong.argmax())
+        level = level if merged else log.level
         people, n_rows = self.people(table), table.n_rows
         return Rows(
             *(people.features, people.cost, people.eligible, level),
             offers=(log.offers[self.groups] if merged else log.offers).astype(np.float32),
             treatment=log.treatment,
             outcome=log.outcome,
-            round=np.zeros(n_rows, int) if log.round is None else _ranks(log.round),
+            round=np.zeros(n_rows, int) if log.round is None else log.round,
             id=np.full(n_rows, None) if log.id is None else id_keys(log.id),
             lot=np.zeros(n_rows),
             origin=one_hot(level, len(self.groups)),
         )
 
-    def as_logged(self, level: Array, log: Log) -> Array:
-        """Number levels as ``log`` does, which may have been kept under the merged bands."""
-        return level if len(log.levels) == len(self.groups) else self.groups[level]
+    def published(self, log: Log) -> Array:
+        """Number a log's levels as the policy does; it may have been kept under finer bands."""
+        return self.groups[log.level] if len(log.levels) == len(self.groups) else log.level
 
     def read_log(self, table: Table, y: Any) -> tuple[Table, Log]:
         """Read a later log, whose levels are those of the first."""
@@ -109,7 +112,7 @@ class Schema:
                 f"y has offers for {len(log.levels)} bands, but the policy has "
                 f"{len(self.levels)}. Log each round under the policy's own cutpoints."
             )
-        return _filled(table, log), log
+        return _filled(table, log, y), log
 
     @property
     def firsts(self) -> Array:
@@ -133,6 +136,10 @@ class Schema:
     def _cost(self, table: Table) -> Array:
         if isinstance(self.cost, Real):
             return np.full(table.n_rows, float(self.cost))
+        if not table.names:
+            raise ValueError(
+                f"cost={self.cost!r} names a column, but X has no names. Pass a frame."
+            )
         position = table.position(str(self.cost), "cost")
         cost = table.numbers(position)
         if np.isnan(cost).any():
@@ -140,9 +147,11 @@ class Schema:
                 f"{table.label(position)} is missing in row {np.isnan(cost).argmax()}, but cost= "
                 "needs everyone's cost. Fill it in."
             )
-        if abs(cost.mean()) < 1e-9 and abs(cost.std() - 1) < 1e-9:
+        standardised = np.allclose([cost.mean(), cost.std()], [0, 1], rtol=0, atol=1e-9)
+        spans_unit = np.allclose([cost.min(), cost.max()], [0, 1], rtol=0, atol=1e-12)
+        if standardised or (spans_unit and len(pd.unique(cost)) > 101):
             raise ValueError(
-                f"{table.label(position)} has been standardised, but cost= needs it in the units "
+                f"{table.label(position)} has been rescaled, but cost= needs it in the units "
                 "of the outcome. Pass that column through unscaled."
             )
         return cost
@@ -158,13 +167,20 @@ def fit_schema(
 ) -> tuple[Schema, Table, Log]:
     """Learn how to read X from a first log; also return both, without their blank rows."""
     table, log = Table(X), read_log(y, levels if cutpoints is None else None)
-    table = _filled(table, log)
+    table = _filled(table, log, y)
     column: LevelColumn | BandColumn
     if cutpoints is None:
         column = find_column(table, log, manipulable)
+        if levels is None and (order := table.declared_order(column.positions[0])):
+            ranks = look_up(log.levels.labels, order)
+            if ranks.min() >= 0 and (np.diff(ranks) < 0).any():
+                return fit_schema(
+                    X, y, manipulable, log.levels.labels[ranks.argsort()], None, preprocessor
+                )
         named, groups = log.levels, np.arange(len(log.levels))
     else:
         column, groups = logged_bands(band_column(table, manipulable, cutpoints), table, log)
+        refuse_mixing(table, column.positions, log.level)
         named = Levels(range(groups[-1] + 1))
     if preprocessor is not None:
         preprocessor = clone(preprocessor).fit(table.data)
@@ -182,7 +198,9 @@ def id_keys(ids: Array) -> Array:
     if ids.dtype.kind in "iuf":
         return ids.astype(object)
     text = [str(value).strip() for value in ids]
-    return np.array([int(t) if t.isdecimal() else t for t in text], dtype=object)
+    return np.array(
+        [int(n) if (n := t.removesuffix(".0")).isdecimal() else t for t in text], object
+    )
 
 
 def _fixed(table: Table, column: LevelColumn | BandColumn, preprocessor: Any) -> Table:
@@ -197,13 +215,16 @@ def _fixed(table: Table, column: LevelColumn | BandColumn, preprocessor: Any) ->
     return Table(preprocessor.transform(X), "preprocessed X")
 
 
-def _filled(table: Table, log: Log) -> Table:
+def _filled(table: Table, log: Log, y: Any) -> Table:
     """Drop the rows that are blank in both X and y."""
     if table.n_rows != len(log.filled):
         raise ValueError(
             f"X and y are out of step: X has {table.n_rows} rows and y has {len(log.filled)}. "
             "Sort, filter and shuffle them together."
         )
+    # A fresh index on either side says nothing; two that were reordered differently do.
+    if table.is_reordered(y) and not any(i.is_monotonic_increasing for i in (table.index, y.index)):
+        table.check_aligned(y, "y")
     if log.filled.all():
         return table
     blank = np.flatnonzero(~log.filled)
@@ -214,13 +235,3 @@ def _filled(table: Table, log: Log) -> Table:
                 "value there. Fill in the row of y, or drop it from both."
             )
     return table.take(np.flatnonzero(log.filled))
-
-
-def _ranks(rounds: Array) -> Array:
-    """Number the rounds 0, 1, ... in their own order."""
-    codes, distinct = pd.factorize(rounds)
-    numbers = parse_numbers(distinct)
-    order = (
-        np.array([str(key(value)) for value in distinct]) if np.isnan(numbers).any() else numbers
-    )
-    return np.unique(order, return_inverse=True)[1][codes]

@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from . import autodiff as ad
-from ._levels import at_level, one_hot
+from ._levels import at_level, one_hot, ramp
 from ._rows import People, Rows, chunks
 from ._typing import Array, Traced
 from .behavior._choosers import Choosers
+from .behavior._mixture import LAPSE
 from .behavior._response import Response, fit_response
 from .effects._model import EffectModel, fit_effects
 from .effects._outcomes import Outcomes
+
+SAMPLE = 512
 
 
 def expected_value(flows: Traced, offers: Traced, gain: Array, baseline: Array | None) -> Traced:
@@ -114,11 +117,15 @@ class Forecast:
 
 @dataclass(frozen=True)
 class Models:
-    """A response and an effect model, and whether the untreated outcome counts."""
+    """A response and an effect model, and whether the untreated outcome counts.
+
+    ``sample`` is a few of the rows that the effect model learned from.
+    """
 
     response: Response
     effects: EffectModel
     objective: str
+    sample: Rows
 
     def forecasts(
         self, people: People, n_pairs: int = 0, rng: np.random.Generator | None = None
@@ -127,7 +134,21 @@ class Models:
         rng, mixture = np.random.default_rng(rng or 0), self.response.mixture
         thetas = mixture.belief.probes(n_pairs, rng)
         outcomes = self.effects.probes(people.features, n_pairs, rng)
+        if n_pairs:
+            outcomes = [o.carrying(ratio) for o, ratio in zip(outcomes, self._refits(thetas))]
         return [self.forecast(people, o, theta) for o, theta in zip(outcomes, thetas)]
+
+    def _refits(self, thetas: Array) -> Array:
+        """Say how the loss per faker would be refitted under each response.
+
+        Outcomes measure the loss in all: with more fakers, each must have cost less.
+        """
+        rows, steps, falls = self.sample, ramp(self.sample.n_levels), []
+        for theta in thetas:
+            origin = self.response.mixture.flows(rows, theta) + LAPSE * rows.origin
+            falls.append(steps @ origin / origin.sum(axis=0) - steps[rows.level])
+        products = np.array(falls) @ falls[0] + 1e-3 * len(rows)
+        return products[0] / np.maximum(products, products[0] / 2)
 
     def each(self, people: People) -> Iterator[tuple[slice, Forecast]]:
         """Give the best forecast for any number of people, a run at a time."""
@@ -157,6 +178,7 @@ def fit_models(
 ) -> Models:
     """Fit the default response and effect models from scratch."""
     response = fit_response(rows, None, rng)
+    rows = response.with_origins(rows)
     return Models(
-        response, fit_effects(response.with_origins(rows), rng, None, untreated_outcome), objective
+        response, fit_effects(rows, rng, None, untreated_outcome), objective, rows[:SAMPLE]
     )

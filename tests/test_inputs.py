@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from worlds import BANDS, ladder, learner, share
 
 from skstrategic import offers, policy_value
+from skstrategic._log import read_log
 
 OFFERS = ["offer_0", "offer_1", "offer_2"]
 
@@ -218,7 +219,7 @@ def test_bad_parameters_are_named(small, params, message):
 
 def test_a_cost_column_must_be_whole_and_unscaled(small):
     X, y = small
-    with pytest.raises(ValueError, match="has been standardised"):
+    with pytest.raises(ValueError, match="has been rescaled"):
         learner(cost="age").fit(X.assign(age=(X.age - X.age.mean()) / X.age.std(ddof=0)), y)
     with pytest.raises(ValueError, match="needs everyone's cost"):
         learner(cost="age").fit(put(X, "age", np.nan), y)
@@ -249,3 +250,81 @@ def test_predicting_checks_the_columns_and_levels(small, fitted):
 def test_the_movable_column_cannot_change_between_rounds(small, fitted):
     with pytest.raises(ValueError, match="has changed since the last round"):
         deepcopy(fitted).set_params(solver="spg").partial_fit(*small)
+
+
+def test_dates_mean_the_same_in_every_container(small):
+    X, y = small
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta((100 * X.income).round(), "D")
+    X = X.assign(income=dates.mask(X.index < 3))
+    model = learner().fit(X, y)
+    assert np.corrcoef(model.effect(X), 3 * X.band + 2 * small[0].income)[0, 1] > 0.99
+    as_text = pd.read_csv(io.StringIO(X.to_csv(index=False)))
+    for form in (pl.from_pandas(X), X.assign(income=X.income.dt.date), as_text, X[:9]):
+        np.testing.assert_allclose(model.effect(form), model.effect(X)[: len(form)], atol=1e-4)
+
+
+@pytest.mark.parametrize("polars", [False, True])
+def test_an_ordered_dtype_states_the_order_of_levels(small, polars):
+    X, y = renamed(*small, BANDS)
+    if polars:
+        X = pl.from_pandas(X).with_columns(pl.col("band").cast(pl.Enum(BANDS)))
+    else:
+        X = X.astype({"band": pd.CategoricalDtype(BANDS, ordered=True)})
+    assert learner().fit(X, y[sorted(y.columns)]).levels_.tolist() == BANDS
+    assert offers(lambda X: X["band"] >= "mid", X, manipulable="band")[0].tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("names", [["L", "M", "H"], pd.Categorical(BANDS)])
+def test_the_order_of_names_is_never_guessed(names):
+    with pytest.raises(ValueError, match="whose order is unknown"):
+        offers(lambda X: 1, pd.DataFrame({"band": names}), manipulable="band")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["r2", "r10"], ["2024-9", "2024-10"], pd.Categorical(["Jan", "Feb"], ["Jan", "Feb"], True)],
+)
+def test_rounds_are_put_in_their_own_order(small, names):
+    y = small[1].assign(round=pd.Series(names).iloc[[1] * 200 + [0] * 300].array)
+    assert read_log(y).round.tolist() == [1] * 200 + [0] * 300
+
+
+def test_rounds_as_local_dates_are_refused(small):
+    with pytest.raises(ValueError, match="order is ambiguous"):
+        read_log(small[1].assign(round=["12/01/2023", "01/01/2024"] * 250))
+
+
+def test_indexes_that_disagree_are_refused(small, fitted):
+    X, y = small
+    with pytest.raises(ValueError, match="out of step"):
+        learner().fit(X.sort_values(["band", "age"]), y.sort_values("level"))
+    with pytest.raises(ValueError, match="out of step"):
+        fitted.impact(X, by=X.age.sort_values() > 0)
+    with pytest.raises(ValueError, match="out of step"):
+        fitted.predict_response(X, y[OFFERS][::-1])
+
+
+def test_columns_of_offers_are_matched_by_name(small, fitted):
+    X, shown = small[0], small[1][OFFERS]
+    backwards = shown.set_axis([0, 1, 2], axis=1)[[2, 1, 0]]
+    np.testing.assert_array_equal(*(fitted.predict_response(X, o) for o in (shown, backwards)))
+    with pytest.raises(ValueError, match="which are not the levels"):
+        fitted.predict_response(X, shown.set_axis(["offer_1", "offer_2", "offer_3"], axis=1))
+
+
+def test_a_number_that_is_both_a_name_and_a_position_is_refused(small):
+    with pytest.raises(ValueError, match="both a position and the name"):
+        learner(manipulable=1).fit(small[0].set_axis([1, 2, 3], axis=1), small[1])
+
+
+def test_large_ids_stay_exact(small):
+    X, y = small[0], small[1].assign(id=2**60 + np.arange(500))
+    model = learner().fit(X, y).update_outcomes(y[5:6].assign(outcome=77.0))
+    rows = model._state.memory.rows
+    assert rows.id[rows.outcome == 77].tolist() == [2**60 + 5]
+
+
+def test_a_gap_does_not_hide_a_product_with_the_level(small):
+    X = put(small[0], "income", np.nan)
+    with pytest.raises(ValueError, match="'both' is computed from the level"):
+        learner().fit(X.assign(both=X.band * X.income), small[1])

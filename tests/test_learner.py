@@ -168,5 +168,5 @@ def test_impact_matches_the_truth_and_splits_by_group(world, pilot, fitted):
     assert whole.share_moved == pytest.approx(truth.share_up + truth.share_down, abs=0.04)
     assert split.value_after[True] > split.value_after[False]
     assert fitted.impact(X, by="band").n_samples.tolist() == np.bincount(X.band).tolist()
-    with pytest.raises(ValueError, match="by has 2 labels"):
+    with pytest.raises(ValueError, match="by has shape"):
         fitted.impact(X, by=[1, 2])

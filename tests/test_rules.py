@@ -5,9 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 from worlds import STEEP, Rule, height, ladder, ladder_effect, learner, run, share
 
-from skstrategic import compare_policies, offers, policy_value
+from skstrategic import compare_policies, decide, offers, policy_value
 from skstrategic._rules import Rules
 from skstrategic.simulation import make_banded, simulate
 
@@ -124,3 +127,36 @@ def test_other_edges_are_refused(banded):
         learner(manipulable=population.manipulable, cutpoints=edges[::-1]).fit(X, y)
     with pytest.raises(ValueError, match="out of step"):
         learner(manipulable=population.manipulable, cutpoints=edges).fit(X, y[::-1])
+
+
+def test_policies_with_edges_of_their_own_are_not_valued(banded):
+    population, X, y = banded
+    edges = list(population.cutpoints)
+    assert (
+        policy_value(lambda X: X.score >= edges[2], X, y, manipulable="score", cutpoints=edges).gain
+        > 0
+    )
+    with pytest.raises(ValueError, match="vary within band 2"):
+        policy_value(lambda X: X.score >= edges[2] - 5, X, y, manipulable="score", cutpoints=edges)
+
+
+def test_bands_work_behind_a_pipeline_unless_it_mixes_the_score_in(banded):
+    population, X, y = banded
+    last = make_column_transformer(("passthrough", [1, 2, 3, 0]))
+    fine, coarse = (
+        make_pipeline(last, learner(manipulable=3, cutpoints=population.cutpoints[k:])).fit(X, y)
+        for k in (0, 2)
+    )
+    assert (compare_policies({"coarse": coarse, "fine": fine}, X, y).gain[:2] > 0).all()
+    with pytest.raises(ValueError, match="preprocessor="):
+        make_pipeline(
+            PolynomialFeatures(), learner(manipulable=1, cutpoints=population.cutpoints)
+        ).fit(X, y)
+
+
+def test_the_ineligible_cannot_be_reached_by_the_back_door(pilot):
+    X, y = pilot[0].assign(barred=pilot[0].age > 1), pilot[1].assign(id=pilot[1].index)
+    model = learner().fit(X, y).set_params(ineligible="barred").update_outcomes(y[:5])
+    assert not offers(model, X[X.barred]).any()
+    with pytest.raises(ValueError, match="is ineligible, but offers="):
+        decide(model, X, offers=y.filter(like="offer_"))

@@ -47,7 +47,8 @@ def test_exploration_shrinks_with_evidence_and_can_be_turned_off(world):
     def varied(model):
         shown = offers(model, X)
         return np.abs(
-            shown - model._state.choice.policy.offers(model._schema.people(model._table(X)).features).T
+            shown
+            - model._state.choice.policy.offers(model._schema.people(model._table(X)).features).T
         ).mean()
 
     X, y = world.deploy(None, 1500, 0)

@@ -27,7 +27,13 @@ class Choice(NamedTuple):
     gradient_norm: float
 
 
-def choose(outlook: Outlook, incumbent: Policy | None, cap: float | None, settings: Settings, rng: np.random.Generator) -> Choice:
+def choose(
+    outlook: Outlook,
+    incumbent: Policy | None,
+    cap: float | None,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Choice:
     """Plan afresh, and keep the incumbent if it does better for people not planned on."""
     rules, price = settings.rules, 0.0
     if incumbent is not None and incumbent.menus is not None:
@@ -41,16 +47,20 @@ def choose(outlook: Outlook, incumbent: Policy | None, cap: float | None, settin
     table = taught.table(menus)
     fresh = Policy(rules, fit_gate(tame(taught.best.features), table, doubt, settings, rng), menus)
     tuned, slope = polish(taught, menus, fresh.picks(taught.best.features), rules, rng)
-    rivals = [replace(fresh, menus=tuned), fresh, *([incumbent] if incumbent and cap is None else [])]
+    rivals = [
+        replace(fresh, menus=tuned),
+        fresh,
+        *([incumbent] if incumbent and cap is None else []),
+    ]
     best = max(rivals, key=lambda policy: _worth(policy, tested))
     errors = tested.against(menus, fresh.picks(tested.best.features)).incumbent.mean(axis=1)
     stake = max(float(np.mean(table.max(axis=0) - table[0])), 0.05)
-    return Choice(best, doubt / stake, float(np.sqrt(np.mean(errors**2))) / stake, slope * outlook.unit)
+    return Choice(
+        best, doubt / stake, float(np.sqrt(np.mean(errors**2))) / stake, slope * outlook.unit
+    )
 
 
 def _worth(policy: Policy, outlook: Outlook) -> float:
     assert policy.menus is not None
     picks = policy.picks(outlook.best.features)
     return float(outlook.table(policy.menus)[picks, np.arange(len(picks))].mean())
-
-

@@ -11,7 +11,7 @@ from .. import autodiff as ad
 from .._features import tame
 from .._levels import one_hot
 from .._memory import Memory
-from .._network import Adagrad, Adam, Layers, forward, new_network, norm
+from .._network import Adagrad, Adam, Layers, forward, mean_and_grad, new_network, norm
 from .._policy import Policy
 from .._rows import Rows
 from .._typing import Array, Traced
@@ -33,6 +33,10 @@ class Batch:
     rows: Rows
     gain: Array
     baseline: Array | None
+
+    def __getitem__(self, run: slice) -> "Batch":
+        baseline = None if self.baseline is None else self.baseline[:, run]
+        return Batch(self.rows[run], self.gain[:, run], baseline)
 
     def offers(self, layers: list[Traced]) -> Traced:
         """Ask the paper's network, of the level and the features, at every level."""
@@ -63,9 +67,9 @@ class PlainGradient:
         """Learn from the warm-up, once it is over."""
         return self
 
-    def value(self, batch: Batch, layers: list[Traced]) -> Traced:
-        """Give a number whose gradient in ``layers`` is the step to take."""
-        return batch.values(batch.offers(layers)).mean()
+    def values(self, batch: Batch, layers: list[Traced]) -> Traced:
+        """Give a number for each row; the gradient of their mean is the step to take."""
+        return batch.values(batch.offers(layers))
 
     def deployed(self, layers: Layers, rng: np.random.Generator) -> Layers:
         """Give the network to publish."""
@@ -87,17 +91,15 @@ class StrategicGradient(PlainGradient):
         """Fit the behaviour model on the warm-up."""
         return replace(self, plugin=fit_plugin(behavior_classifier(settings), rows, rng, False))
 
-    def value(self, batch: Batch, layers: list[Traced]) -> Traced:
+    def values(self, batch: Batch, layers: list[Traced]) -> Traced:
         """Weigh each row by how much likelier the network makes its level."""
         if self.plugin is None:
-            return super().value(batch, layers)
+            return super().values(batch, layers)
         offers, rows = batch.offers(layers), batch.rows
         response, logged = (
             self.plugin(o, rows.features) + 10 * LAPSE for o in (offers, rows.offers)
         )
-        return sampled_value(
-            offers, rows.level, batch.gain, batch.baseline, response, logged
-        ).mean()
+        return sampled_value(offers, rows.level, batch.gain, batch.baseline, response, logged)
 
     @property
     def behavior(self) -> Plugin | None:
@@ -183,7 +185,10 @@ def _batch(rows: Rows, effects: EffectModel, settings: Settings) -> Batch:
 
 
 def _step(state: Ascent, batch: Batch, settings: Settings, rng: np.random.Generator) -> Ascent:
-    _, gradients = ad.value_and_grad(lambda *w: state.method.value(batch, list(w)), *state.layers)
+    def values(run: slice, *layers: Traced) -> Traced:
+        return state.method.values(batch[run], list(layers))
+
+    _, gradients = mean_and_grad(values, len(batch.rows), state.layers)
     slope = norm(gradients)
     gradients[::2] = [
         g - (settings.alpha or 0) * w for g, w in zip(gradients[::2], state.layers[::2])

@@ -10,7 +10,7 @@ from .._policy import Policy
 from .._rows import People, Rows
 from .._support import Support, fit_support
 from .._typing import Array
-from .._value import Forecast, Models, forecast_size
+from .._value import SAMPLE, Forecast, Models, forecast_size
 from ..behavior._response import fit_response
 from ._base import Run, Settings, State, refit_effects
 from ._cap import capped
@@ -43,16 +43,16 @@ def plan(previous: Plan | None, memory: Memory, settings: Settings, run: Run) ->
         state = _replan(previous, memory, settings, signature, run)
         forecast = state.models.forecasts(_planned_for(memory))[0]
         policy = _published(state, forecast, settings, run.rng)
-        state = replace(
-            state, policy=policy, report=_report(policy, forecast, state)
-        )
+        state = replace(state, policy=policy, report=_report(policy, forecast, state))
     log_loss = (previous or state).models.response.log_loss(latest)
     return replace(state, report=state.report | {"log_loss": log_loss})
 
 
 def _is_quiet(previous: Plan, memory: Memory, latest: Rows, signature: str) -> bool:
     """Tell whether new rows could add next to nothing, and the last round held no surprise."""
-    same_task = signature == previous.planned_for and previous.choice.policy.rules.max_treated is None
+    same_task = (
+        signature == previous.planned_for and previous.choice.policy.rules.max_treated is None
+    )
     if not same_task or memory.n_rounds == previous.memory.n_rounds:
         return False
     growth = (memory.n_seen - previous.planned_at) / min(previous.planned_at, 2 * MOST_ROWS)
@@ -76,7 +76,9 @@ def _replan(
     run.progress.update()
     effects = refit_effects(memory.rows, settings, rng, previous)
     run.progress.update()
-    models = Models(response, effects, settings.objective)
+    models = Models(
+        response, effects, settings.objective, memory.rows[np.arange(min(SAMPLE, len(memory.rows)))]
+    )
     support = previous.support if previous else None
     if support is None or support.layers is not None:
         support = fit_support(memory.rows, settings.untreated_outcome is not None, rng)
@@ -87,7 +89,18 @@ def _replan(
     choice = choose(outlook, incumbent, _cap(settings, memory), settings, rng)
     run.progress.update()
     described = response.described(settings.behavior_model)
-    return Plan(memory, choice.policy, effects, described, {}, models, support, choice, memory.n_seen, signature)
+    return Plan(
+        memory,
+        choice.policy,
+        effects,
+        described,
+        {},
+        models,
+        support,
+        choice,
+        memory.n_seen,
+        signature,
+    )
 
 
 def _published(

@@ -74,13 +74,13 @@ class EndToEndGradient(_Remembering):
         """Stop taking notes after the warm-up, whose last policy is the coordinates' origin."""
         return self if self.ready else super().noted(batch, deployed)
 
-    def value(self, batch: Batch, layers: list[Traced]) -> Traced:
+    def values(self, batch: Batch, layers: list[Traced]) -> Traced:
         """Add the gradient of the classifier's log-probability."""
         if self.plugin is None or self.basis is None:
-            return super().value(batch, layers)
+            return super().values(batch, layers)
         code = self.basis @ (_flat(layers) - self.trials[-1].parameters[:, None])
         response = self.plugin(code * np.ones(len(batch.rows)), batch.rows.features) + 10 * LAPSE
-        return batch.values(batch.offers(layers), response).mean()
+        return batch.values(batch.offers(layers), response)
 
 
 @dataclass(frozen=True)
@@ -89,14 +89,16 @@ class ZerothOrderGradient(_Remembering):
 
     radius: float = 0.05
 
-    def value(self, batch: Batch, layers: list[Traced]) -> Traced:
+    def values(self, batch: Batch, layers: list[Traced]) -> Traced:
         """Give the one-point estimate, with the recent mean value as its baseline."""
         if not self.ready or len(self.trials) < 2:
-            return super().value(batch, layers)
+            return super().values(batch, layers)
         parameters, last = _flat(layers), self.trials[-1]
         perturbation = last.parameters[:, None] - ad.value_of(parameters)
         advantage = last.value - np.mean([trial.value for trial in self.trials[-6:-1]])
-        return (parameters * perturbation).sum() * (advantage / self.radius**2)
+        return (parameters * perturbation).sum() * np.full(
+            len(batch.rows), advantage / self.radius**2
+        )
 
     def deployed(self, layers: Layers, rng: np.random.Generator) -> Layers:
         """Perturb every parameter."""
@@ -107,17 +109,17 @@ class ZerothOrderGradient(_Remembering):
 class ParametricGradient(_Remembering):
     """Takes the level mix to be linear in the parameters near recent rounds (Izzo et al., 2021)."""
 
-    def value(self, batch: Batch, layers: list[Traced]) -> Traced:
+    def values(self, batch: Batch, layers: list[Traced]) -> Traced:
         """Add the gradient of the level mix, estimated by finite differences across rounds."""
         if not self.ready or len(self.trials) < 2:
-            return super().value(batch, layers)
+            return super().values(batch, layers)
         *earlier, last = self.trials
         steps = np.array([trial.parameters - last.parameters for trial in earlier])
         shifts = np.array([trial.level_mix - last.level_mix for trial in earlier])
         slopes = np.linalg.lstsq(steps, shifts, rcond=0.01)[0].T
         parameters = _flat(layers)
         mix = last.level_mix[:, None] + LAPSE + slopes @ (parameters - ad.value_of(parameters))
-        return batch.values(batch.offers(layers), mix * np.ones(len(batch.rows))).mean()
+        return batch.values(batch.offers(layers), mix * np.ones(len(batch.rows)))
 
 
 def _flat(layers: list[Traced]) -> Traced:

@@ -110,11 +110,11 @@ class Mixture:
         x = np.zeros((self.prior.groups["tilt"].size, 1))
         return self._choosers(x, *self._split(self.belief.mean))
 
-    def flows(self, rows: Rows) -> Array:
+    def flows(self, rows: Rows, theta: Array | None = None) -> Array:
         """Give the probability of each start together with the reported level; shape (K, n)."""
         parts = []
         for part in (rows[run] for run in chunks(len(rows), self._chunk)):
-            flows = self.choosers(part.features).flows(part.offers)
+            flows = self.choosers(part.features, theta).flows(part.offers)
             parts.append(flows[:, part.level, np.arange(len(part))])
         return np.concatenate(parts, axis=1)
 

@@ -42,6 +42,10 @@ class Outcomes(NamedTuple):
     baseline: Surface
     effect: Surface
 
+    def carrying(self, ratio: float) -> "Outcomes":
+        """Scale what people owe to their origin."""
+        return Outcomes(*(Surface(s.native, ratio * s.carried, ratio * s.moved) for s in self))
+
     def residuals(self, rows: Rows) -> Array:
         """Subtract the expected outcome from each logged one."""
         return rows.outcome - self.baseline.at(rows) - rows.treatment * self.effect.at(rows)

@@ -50,8 +50,8 @@ class Diagnosis:
             lines.append("The log can identify the effect of treatment.")
         else:
             lines.append(
-                f"The log cannot identify the effect for {1 - self.effect_identified:.0%} of people: "
-                "those like them were always or never treated, or have no outcomes yet."
+                f"The log cannot identify the effect for {1 - self.effect_identified:.0%} of "
+                "people: those like them were always or never treated, or have no outcomes yet."
             )
         if self.response_identified:
             lines.append("The log can identify the response: similar people met different offers.")
@@ -62,7 +62,7 @@ class Diagnosis:
             )
         if self.pending:
             lines.append(
-                f"{self.pending:.0%} of outcomes are pending; those rows teach the response only."
+                f"{self.pending:.0%} of outcomes are pending, and teach only the response."
             )
         if len(unseen := self.by_level.index[self.by_level.n_samples == 0]):
             lines.append(f"Nobody reported {', '.join(map(repr, unseen.tolist()))}.")
@@ -126,7 +126,11 @@ def diagnose(
 
 
 def _counts(schema: Schema, rows: Rows, randomised: np.ndarray) -> pd.DataFrame:
-    masks = {"n_samples": slice(None), "n_treated": rows.treatment, "n_randomised": randomised}
+    masks: dict[str, Any] = {
+        "n_samples": slice(None),
+        "n_treated": rows.treatment,
+        "n_randomised": randomised,
+    }
     counts = {
         name: schema.summed(np.bincount(rows.level[mask], minlength=rows.n_levels))
         for name, mask in masks.items()

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from .._asking import our_policy
 from .._fitting import one_thread
 from .._params import check_params
 from .._typing import Column
@@ -177,8 +176,9 @@ def _values(
 ) -> list[PolicyValue]:
     """Value each policy, and last the logged one."""
     check_params(objective=objective, untreated_outcome=untreated_outcome)
-    first = next((policy for policy in policies if our_policy(policy)), None)
-    pool = read_pool(X, y, *reading(first, manipulable, levels, cutpoints), cost, random_state)
+    pool = read_pool(
+        X, y, *reading(policies, X, manipulable, levels, cutpoints), cost, random_state
+    )
     offers = [pool.offers(policy) for policy in policies]
     with one_thread():
         evaluator = pool.cross_fitted(objective, untreated_outcome, n_jobs)

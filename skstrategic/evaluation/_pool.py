@@ -15,7 +15,7 @@ from .._rows import Rows, shuffled
 from .._schema import Schema, fit_schema
 from .._support import fit_support
 from .._table import Table, preview
-from .._typing import Array
+from .._typing import Array, Column
 from .._value import Models, fit_models
 from ..effects._model import check_arms
 from ._estimate import Evaluator, Fold, arrival_probability
@@ -47,6 +47,8 @@ class Pool:
         """Ask a policy for its offers at the logged levels, in the order of the rows."""
         X, ours = self.table.data if X is None else X, our_policy(policy)
         if ours is None:
+            if isinstance(self.schema.column, BandColumn):
+                _check_banded(policy, Table(X), self.schema.column)
             return try_levels(policy, Table(X), self.schema.column, self.rows.n_levels)[
                 :, self.order
             ]
@@ -95,20 +97,48 @@ def read_pool(
     return Pool.of(schema.with_costs(cost, None), table, log, random_state)
 
 
-def reading(policy: Any, manipulable: Any, levels: Any, cutpoints: Any) -> tuple[Any, Any, Any]:
-    """Fill in what the user left out about the movable column, if the policy knows it."""
-    ours = our_policy(policy)
-    if ours is None or levels is not None or cutpoints is not None:
+def reading(
+    policies: list[Any], X: Any, manipulable: Any, levels: Any, cutpoints: Any
+) -> tuple[Any, Any, Any]:
+    """Fill in what the user left out about the movable column, if the policies know it."""
+    known = [(policy, ours._schema) for policy in policies if (ours := our_policy(policy))]
+    if not known or levels is not None or cutpoints is not None:
         return manipulable, levels, cutpoints
-    schema = ours._schema
-    position, banded = schema.column.positions[0], isinstance(schema.column, BandColumn)
-    if manipulable is None and (ours is policy or banded):
-        manipulable = position if ours is policy or not schema.names else schema.names[position]
-    return (
-        (manipulable, None, schema.cutpoints)
-        if banded
-        else (manipulable, schema.levels.labels, None)
+    policy, schema = known[0]
+    if manipulable is None:
+        manipulable = _passed_through(Table(X), as_it_sees(policy, X), schema.column.positions)
+    if not isinstance(schema.column, BandColumn):
+        return manipulable, schema.levels.labels, None
+    return manipulable, None, np.unique(np.concatenate([schema.cutpoints for _, schema in known]))
+
+
+def _passed_through(raw: Table, seen: Table, positions: list[int]) -> Column | None:
+    """Find the column of X that reaches the policy unchanged as its movable one."""
+    target = seen.columns[positions[0]][:1000].tolist()
+    same = [
+        j
+        for j in (positions[0], *range(raw.n_columns))
+        if j < raw.n_columns and raw.columns[j][:1000].tolist() == target
+    ]
+    return (raw.names[same[0]] if raw.names else same[0]) if same and len(positions) == 1 else None
+
+
+def _check_banded(policy: Any, table: Table, column: BandColumn) -> None:
+    """Refuse a policy with edges of its own, at which people would bunch."""
+    scores, n_bands = column.scores(table), len(column.edges) + 1
+    ends = (
+        Table(table.replaced({column.positions[0]: np.full(len(scores), end)}))
+        for end in (scores.min(), scores.max())
     )
+    gaps = np.abs(np.subtract(*(try_levels(policy, end, column, n_bands) for end in ends))).mean(
+        axis=1
+    )
+    if gaps.max() > 0.05:
+        raise ValueError(
+            f"The policy's offers vary within band {gaps.argmax()} of the edges "
+            f"{preview(column.edges)}, and a log supports only its own edges. Make the policy "
+            "constant on each band; a score on an edge is in the band above."
+        )
 
 
 def _fit(rows: Rows, objective: str, untreated_outcome: float | None, seed: int) -> Models:

@@ -11,7 +11,7 @@ from .._log import log_table
 from .._params import check_params
 from .._rows import Rows, fingerprint
 from .._typing import Array, Column
-from .._value import Models
+from .._value import SAMPLE, Models
 from ..behavior._response import fit_response
 from ..effects._model import check_arms, fit_effects
 from ._estimate import Evaluator, Fold, arrival_probability
@@ -103,7 +103,7 @@ class PolicyScorer:
         """
         schema, known = self._pool.schema, self._pool.rows
         table, log = schema.read_log(schema.table(X), y)
-        fold = Pool.of(schema, level_restored(schema, table, log), log, 0)
+        fold = Pool.of(schema, level_restored(schema, table, log, y), log, 0)
         source = _find(fold.rows, known)
         if (source >= 0).all():
             # The evaluator keeps the true features, even where the candidate saw shuffled ones.
@@ -129,7 +129,9 @@ class PolicyScorer:
             rng = np.random.default_rng(self._pool.seed)
             effects = fit_effects(self._pool.rows[~excluded], rng, None, self._untreated_outcome)
             recent = dict(list(self._models.items())[1 - _CACHED_FOLDS :])
-            self._models = recent | {name: Models(self._response, effects, self._objective)}
+            self._models = recent | {
+                name: Models(self._response, effects, self._objective, self._pool.rows[:SAMPLE])
+            }
         return self._models[name]
 
 
@@ -138,10 +140,10 @@ def score(learner: Any, X: Any, y: Any) -> float:
     table, schema, params = learner._table(X), learner._schema, learner.get_params(deep=False)
     table, log = schema.read_log(table, y)
     X, y = (
-        level_restored(schema, table, log).data,
+        level_restored(schema, table, log, y).data,
         log_table(y).take(np.flatnonzero(log.filled)).data,
     )
-    pool = read_pool(X, y, *reading(learner, None, None, None), params["cost"], 0)
+    pool = read_pool(X, y, *reading([learner], X, None, None, None), params["cost"], 0)
     with one_thread():
         evaluator = pool.cross_fitted(
             params.get("objective", "effect"), params["untreated_outcome"]
