@@ -19,7 +19,7 @@ for (left, right), (name, faking) in zip(axes, {"Improving": 0, "Faking": 1}.ite
     learner = StrategicPolicyLearner(random_state=0).fit(X, y)
     print(
         f"{name}: {learner.history_.faking_share.item():.0%} of the movement looks faked. Value "
-        f"{population.value(learner):.2f}, against the cutoff rule's {population.cutoff_value():.2f}."
+        f"{population.value(learner):.2f}, the cutoff rule's {population.cutoff_value():.2f}."
     )
     OffersDisplay.from_estimator(learner, X, ax=left).ax_.set_title(name)
     LevelMixDisplay.from_estimator(learner, X, ax=right).ax_.set_title(name)

@@ -8,7 +8,7 @@ from scipy import linalg
 
 from ._typing import Array
 
-_PROBE = 0.3
+PROBE = 0.3
 
 
 class Group(NamedTuple):
@@ -41,7 +41,7 @@ class Belief:
 
     def probes(self, n_pairs: int, rng: np.random.Generator) -> Array:
         """Give the mean, then short steps towards random draws, then those steps reversed."""
-        steps = _PROBE * rng.standard_normal((n_pairs, len(self.mean))) @ self.root.T
+        steps = PROBE * rng.standard_normal((n_pairs, len(self.mean))) @ self.root.T
         return self.mean + np.concatenate([0 * self.mean[None], steps, -steps])
 
 
@@ -51,7 +51,7 @@ def errors(probed: Array) -> Array:
     Whole draws would mislead: they leave the curved ridge along which the data fit.
     """
     forwards, backwards = np.split(probed[1:], 2)
-    return (forwards - backwards) / (2 * _PROBE)
+    return (forwards - backwards) / (2 * PROBE)
 
 
 @dataclass(frozen=True)

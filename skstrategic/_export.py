@@ -78,7 +78,7 @@ def export_policy(policy: Any, path: str | os.PathLike[str]) -> None:
     >>> import pathlib, tempfile
     >>> from skstrategic import StrategicPolicyLearner, export_policy, load_policy
     >>> from skstrategic.simulation import make_coupon
-    >>> X, y = make_coupon().pilot(1000, random_state=0)
+    >>> X, y = make_coupon().deploy("pilot", 1000, random_state=0)
     >>> learner = StrategicPolicyLearner(random_state=0).fit(X, y)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     export_policy(learner, pathlib.Path(folder, "policy.json"))

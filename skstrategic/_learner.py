@@ -102,7 +102,7 @@ class StrategicPolicyLearner(BaseLearner):
     >>> from skstrategic import StrategicPolicyLearner
     >>> from skstrategic.simulation import make_synthetic
     >>> population = make_synthetic()
-    >>> X, y = population.pilot(4000, random_state=0)
+    >>> X, y = population.deploy("pilot", 4000, random_state=0)
     >>> learner = StrategicPolicyLearner(random_state=0).fit(X, y)
     >>> population.value(learner) > 1.3 * population.cutoff_value()
     True

@@ -90,7 +90,7 @@ def train(
 def mean_and_grad(
     values: Callable[..., Traced], n_rows: int, layers: Layers
 ) -> tuple[float, Layers]:
-    """Average ``values(rows, *layers)`` and its gradient, in runs that fit the processor's cache."""
+    """Average ``values(rows, *layers)`` and its gradient, in runs that fit the cache."""
     total, gradients = 0.0, [np.zeros_like(layer) for layer in layers]
     for rows in chunks(n_rows, 768):
         value, parts = ad.value_and_grad(lambda *w, rows=rows: values(rows, *w).sum(), *layers)

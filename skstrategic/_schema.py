@@ -71,11 +71,12 @@ class Schema:
         if self.ineligible is None:
             return np.ones(table.n_rows, bool)
         position = table.position(self.ineligible, "ineligible")
-        codes = look_up(table.columns[position], [False, True])
+        values = table.columns[position]
+        codes = look_up(values, [False, True])
         if codes.min() < 0:
             raise ValueError(
-                f"{table.label(position)} holds {plain(table.columns[position][codes.argmin()])!r}, "
-                "but ineligible= needs true or false in every row. Fill it in, and keep it unscaled."
+                f"{table.label(position)} holds {plain(values[codes.argmin()])!r}, but ineligible= "
+                "needs true or false in every row. Fill it in, and keep it unscaled."
             )
         return codes == 0
 

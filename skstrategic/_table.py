@@ -22,6 +22,7 @@ class Table:
     def __init__(self, data: Any, name: str = "X") -> None:
         self.name = name
         self.columns: Any
+        self.names: list[str] | None
         if isinstance(data, pd.DataFrame):
             self.names, self.columns = (
                 [str(n) for n in data.columns.tolist()],
@@ -65,6 +66,7 @@ class Table:
 
     def block(self, positions: Array, rows: slice) -> Array:
         """Read several numeric columns into a new array of shape (n_columns, n_rows)."""
+        block: Any
         if one_matrix := isinstance(self.columns, np.ndarray):
             block = self.columns[:, rows][positions]
         else:

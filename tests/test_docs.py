@@ -39,7 +39,8 @@ def test_the_code_in_the_manual_runs(page, tmp_path, monkeypatch):
 def public_names():
     for module in (importlib.import_module(f"skstrategic{suffix}") for suffix in MODULES):
         for name in module.__all__:
-            yield f"{module.__name__}.{name}"
+            if name not in ("Diagnosis", "PolicyValue", "Summary"):  # these list attributes
+                yield f"{module.__name__}.{name}"
             if inspect.isclass(owner := getattr(module, name)):
                 for member, method in inspect.getmembers(owner, inspect.isroutine):
                     ours = (getattr(method, "__module__", None) or "").startswith("skstrategic")

@@ -52,7 +52,7 @@ def test_the_cutoff_rule_treats_where_the_effect_exceeds_the_cost(pilot):
 def test_every_rival_comes_near_the_cutoff_rule(soft, rival):
     options = {} if rival is baselines.CutoffPolicy else {"warmup_rounds": 8}
     model = rival(manipulable="band", random_state=0, **options)
-    X, y = run(model, soft, 12, 500)
+    X, _ = run(model, soft, 12, 500)
     assert soft.value(model) > 0.85 * soft.cutoff_value()
     restored = pickle.loads(pickle.dumps(model))
     np.testing.assert_array_equal(restored.predict_proba(X), model.predict_proba(X))

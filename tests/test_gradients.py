@@ -1,4 +1,4 @@
-"""With true effects and responses, only sampling noise should separate a gradient from the truth."""
+"""With true effects and responses, only sampling noise should part a gradient from the truth."""
 
 import numpy as np
 import pytest

@@ -1,6 +1,7 @@
 """Rules, objectives and score bands."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -72,6 +73,8 @@ def test_the_cost_of_yes_or_no_offers_can_be_seen():
     population = ladder(cost=STEEP, cost_spread=0.05, effect=lambda X: 3 * height(X) - 1)
     X, y = population.deploy("pilot", 5000, 0)
     free, binary = (learner(binary_offers=flag).fit(X, y) for flag in (False, True))
+    logs = [(X, y), *(population.deploy(each, 1000, 1) for each in (free, binary))]
+    X, y = (pd.concat(parts, ignore_index=True) for parts in zip(*logs))
     value = compare_policies({"free": free, "binary": binary}, X, y).value
     lost = population.value(free) - population.value(binary)
     assert lost > 0.1

@@ -30,7 +30,7 @@ def test_the_learner_recovers_when_costs_double():
     after = before.replace(cost=0.8)
     run(model, before, 5)
     assert share(after, model) < 0.85
-    X, y = run(model, after, 3, first=5)
+    run(model, after, 3, first=5)
     assert share(after, model) > 0.95
     assert model.behavior_model_.cost_[1, 2] == pytest.approx(0.8, abs=0.2)
 

@@ -1,5 +1,7 @@
 """Train the network that picks each person's menu."""
 
+from collections.abc import Callable
+
 import numpy as np
 from sklearn.linear_model import Ridge
 
@@ -18,7 +20,7 @@ def fit_gate(
 
     There is no point in picking much better than the ``doubt`` in the table allows.
     """
-    regret = table - table.max(axis=0)
+    regret = (table - table.max(axis=0)).astype(np.float32)
     stake = max(float(np.mean(table.max(axis=0) - table[0])), 0.02)
     sizes = [len(x), *(settings.hidden_layer_sizes or (64,)), len(table)]
     layers, rate = (
@@ -26,20 +28,31 @@ def fit_gate(
         settings.learning_rate or 0.03,
     )
     alpha = 1e-4 if settings.alpha is None else settings.alpha
-    for steps, tolerance in ((120, 0.05), (200, 0.2), (600, 0.5)):
-        # At a low tolerance this is the cross-entropy of the best menus, which never saturates;
-        # at a high one it is the expected value, which forgives harmless mistakes.
-        merit = np.exp(np.maximum(regret / (tolerance * stake), -15)).astype(np.float32)
-
-        def objective(scores: Traced, rows: Array, merit: Array = merit) -> Traced:
-            return ad.log(ad.inner(ad.softmax(scores), merit.take(rows, axis=1))).mean()
-
+    for steps, objective in (
+        (120, _imitation(regret / (0.03 * stake))),
+        (200, _expectation(regret / (0.15 * stake))),
+        (600, _expectation(regret / (0.5 * stake))),
+    ):
         layers = train(layers, objective, x, fading(rate, steps), rng, alpha)
         picks = forward(layers, x).argmax(axis=0)
         if -regret[picks, np.arange(len(picks))].mean() < max(_GOOD_ENOUGH * stake, doubt / 5):
             break
         rate /= 1.5
     return layers
+
+
+def _imitation(regret: Array) -> Callable[[Traced, Array], Traced]:
+    """Score by cross-entropy with the best menus. It never saturates, so minorities are heard."""
+    target = ad.softmax(np.maximum(regret, -30))
+    return lambda scores, rows: ad.inner(ad.log_softmax(scores), target.take(rows, axis=1)).mean()
+
+
+def _expectation(regret: Array) -> Callable[[Traced, Array], Traced]:
+    """Score by something near the expected value, which forgives harmless mistakes."""
+    merit = np.exp(np.maximum(regret, -15))
+    return lambda scores, rows: ad.log(
+        ad.inner(ad.softmax(scores), merit.take(rows, axis=1))
+    ).mean()
 
 
 def _informed(layers: Layers, x: Array, regret: Array, rng: np.random.Generator) -> Layers:

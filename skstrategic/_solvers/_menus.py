@@ -42,10 +42,9 @@ def find_menus(
         found += [np.maximum.accumulate(climbed), climbed]
     candidates = _distinct(np.hstack(found))
     screened = outlook[:_SCREENED]
-    values, errors = screened.appraise(candidates)
-    best_if_known = (values + np.concatenate([errors, -errors])).max(axis=1)
-    doubt = float(best_if_known.mean() - values.max(axis=0).mean())
-    menus, some = candidates[:, _cover(screened.cautious(values, errors))], outlook[: 2 * _SCREENED]
+    appraisal = screened.appraise(candidates)
+    table, some = screened.cautious(appraisal), outlook[: 2 * _SCREENED]
+    menus, doubt = candidates[:, _cover(table)], appraisal.doubt(table.argmax(axis=0))
     # Gradients know nothing of caution, so the tuned menus must beat the ones they came from.
     tuned = polish(some, menus, some.table(menus).argmax(axis=0), rules, rng)[0]
     menus = _distinct(np.hstack([menus, tuned]))

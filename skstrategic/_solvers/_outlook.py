@@ -1,11 +1,11 @@
 """What the default solver maximises: value, less a margin for what the log leaves in doubt."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from .._bayes import errors
+from .._bayes import PROBE, errors
 from .._rows import People
 from .._support import Support
 from .._typing import Array, Traced
@@ -13,8 +13,30 @@ from .._value import Forecast, Models
 
 # Standard errors taken off each value, and off its difference from the incumbent's.
 _CAUTION, _LOYALTY = 0.3, 0.4
+_THRIFT = 0.003  # a nominal price, which removes offers that nobody is expected to take
 _TETHER = 10.0
 _TRIAL_OFFER = 0.1
+
+
+class Appraisal(NamedTuple):
+    """Tables of shape (n_menus, n): if unwitnessed moves are dearer, and at each probe."""
+
+    dearer: Array
+    probed: Array
+
+    @property
+    def errors(self) -> Array:
+        """Draws of the error in each value; being dearer is as likely as not."""
+        drawn, half_lost = errors(self.probed), (self.dearer - self.probed[:1]) / 2
+        return np.concatenate([drawn, len(drawn) ** 0.5 * half_lost])
+
+    def doubt(self, picks: Array) -> float:
+        """Estimate how much better one could do than these picks by knowing the truth."""
+        tables = np.concatenate([self.dearer[None], self.probed])
+        regrets = (tables.max(axis=1) - tables[:, picks, np.arange(len(picks))]).mean(axis=1)
+        dearer, best, probed = regrets[0], regrets[1], regrets[2:].mean()
+        # Regret grows as the square of the error, and a probe is only part of one.
+        return float(max(probed - best, 0) / PROBE**2 + (dearer + best) / 2)
 
 
 @dataclass(frozen=True)
@@ -57,7 +79,7 @@ class Outlook:
         return cls(
             best,
             [draw.by_mixture() for draw in draws],
-            _TETHER * untried,
+            np.where(untried, _TETHER, 0),
             anchor,
             unit,
             np.zeros((1, len(people))),
@@ -79,7 +101,7 @@ class Outlook:
 
     def against(self, menus: Array, picks: Array) -> "Outlook":
         """Make a change from these picks prove itself beyond the doubt in the comparison."""
-        return replace(self, incumbent=self.appraise(menus)[1][:, picks, np.arange(len(self))])
+        return replace(self, incumbent=self.appraise(menus).errors[:, picks, np.arange(len(self))])
 
     def priced(self, price: float) -> "Outlook":
         """Charge for each treatment, to ration them."""
@@ -102,7 +124,7 @@ class Outlook:
         forecast = replace(
             forecast, response=self.best.response, choosers=forecast.choosers.softened(sharpness)
         )
-        values = forecast.values(offers)
+        values = forecast.values(offers) - offers.sum(axis=0) * (_THRIFT / len(self.anchor))
         if not self.tether.any():
             return values
         return values - (self.tether[:, rows] * (offers - self.anchor[:, rows]) ** 2).sum(axis=0)
@@ -111,22 +133,25 @@ class Outlook:
         """Value every menu for every person under the likeliest mixture; shape (n_menus, n)."""
         return self.best.menu_values(menus) - self._strain(menus)
 
-    def _strain(self, menus: Array) -> Any:
-        """Expand the tether's sum of squares, for every menu and person."""
+    def _strain(self, menus: Array) -> Array:
+        """Give the penalties of ``sample`` for every menu and person."""
+        strain = _THRIFT * menus.mean(axis=0, dtype=np.float32)[:, None]
         if not self.tether.any():
-            return 0
+            return strain
         pull = self.tether * self.anchor
-        return menus.T**2 @ self.tether - 2 * menus.T @ pull + (pull * self.anchor).sum(axis=0)
+        return strain + menus.T**2 @ self.tether - 2 * menus.T @ pull + (pull * self.anchor).sum(0)
 
-    def appraise(self, menus: Array) -> tuple[Array, Array]:
-        """Give the expected table, and draws of its errors."""
-        table = self.best.menu_values(menus)
-        drawn = errors(np.array([table, *(draw.menu_values(menus) for draw in self.draws)]))
-        half_lost = (self.best.dearer().menu_values(menus) - table) / 2
-        return table + half_lost - self._strain(menus), np.concatenate([drawn, half_lost[None]])
+    def appraise(self, menus: Array) -> Appraisal:
+        """Value every menu for every person under every probe."""
+        forecasts = (self.best.dearer(), self.best, *self.draws)
+        tables = np.array([forecast.menu_values(menus) for forecast in forecasts]) - self._strain(
+            menus
+        )
+        return Appraisal(tables[0], tables[1:])
 
-    def cautious(self, table: Array, errors: Array) -> Array:
+    def cautious(self, appraisal: Appraisal) -> Array:
         """Take a margin for their likely error off the values."""
+        table, errors = (appraisal.dearer + appraisal.probed[0]) / 2, appraisal.errors
         own, paired = (
             np.sqrt(np.mean(e**2, axis=0))
             for e in (errors, errors - self.incumbent[:, None].astype(np.float32))
@@ -135,7 +160,7 @@ class Outlook:
 
     def table(self, menus: Array) -> Array:
         """Give the cautious value of every menu for every person; shape (n_menus, n)."""
-        table = self.cautious(*self.appraise(menus))
+        table = self.cautious(self.appraise(menus))
         if self.best.response.override is not None:
             ones = np.ones(len(self))
             table += [self.best.values(np.outer(menu, ones)) for menu in menus.T]

@@ -86,12 +86,12 @@ def input_gradient(fitted_classifier: Any, X: Any) -> Array:
     return jacobian
 
 
-def register_classifier(cls: type, forward: Callable[[Any, Any], Any] | None = None) -> Any:
+def register_classifier(model_class: type, forward: Callable[[Any, Any], Any] | None = None) -> Any:
     """Give a classifier of your own an input gradient, so that it can model behaviour.
 
     Parameters
     ----------
-    cls : type
+    model_class : type
         The classifier's class, which needs ``predict_proba`` and, once fitted, ``classes_``.
         Its subclasses are covered too. Registering a class again replaces its function.
     forward : callable, default=None
@@ -123,13 +123,13 @@ def register_classifier(cls: type, forward: Callable[[Any, Any], Any] | None = N
     >>> input_gradient(model, [[1], [4]]).shape
     (2, 3, 1)
     """
-    if not isinstance(cls, type):
-        raise TypeError(f"cls={cls!r} is not a class. Pass the model's class, not an instance.")
+    if not isinstance(model_class, type):
+        raise TypeError(f"{model_class!r} is not a class. Pass the model's class, not an instance.")
     if forward is None:
-        return partial(register_classifier, cls)
+        return partial(register_classifier, model_class)
     if not callable(forward):
         raise TypeError(f"forward={forward!r} is not callable. Pass a function of (model, X).")
-    _BUILDERS[cls] = lambda model: lambda x: forward(model, x.T).T
+    _BUILDERS[model_class] = lambda model: lambda x: forward(model, x.T).T
     return forward
 
 
@@ -202,10 +202,10 @@ def _split(estimator: Any) -> tuple[Pipeline | None, Any]:
 
 
 def _builder(model: Any) -> Callable[[Any], Forward]:
-    for cls in type(model).__mro__:
-        if cls in _BUILDERS:
-            return _BUILDERS[cls]
-    known = ", ".join(cls.__name__ for cls in _BUILDERS)
+    for model_class in type(model).__mro__:
+        if model_class in _BUILDERS:
+            return _BUILDERS[model_class]
+    known = ", ".join(model_class.__name__ for model_class in _BUILDERS)
     raise ValueError(
         f"{model!r} has no input gradient. Use an instance of one of {known}, "
         "or add your own model with skstrategic.behavior.register_classifier."

@@ -30,9 +30,10 @@ _PER_PERSON = ("start", "start_slopes", "tilt")
 
 @cache
 def _types(n_levels: int) -> tuple[Array, Array, float]:
-    """Give a grid of normal quantiles for the types, shapes that can bend their shares, and the gap."""
-    grid, gap = np.linspace([-2.4], 2.4, max(13, 200 // n_levels**2), retstep=True)
-    return grid, np.hstack([grid**2 / 2, grid**3 / 3, np.sin(2 * grid), np.cos(2 * grid)]), gap[0]
+    """Give the types' normal quantiles, shapes that can bend their shares, and their gap."""
+    grid = np.linspace(-2.4, 2.4, max(13, 200 // n_levels**2))[:, None]
+    bends = np.hstack([grid**2 / 2, grid**3 / 3, np.sin(2 * grid), np.cos(2 * grid)])
+    return grid, bends, float(grid[1, 0] - grid[0, 0])
 
 
 class _Fit(NamedTuple):
@@ -130,7 +131,7 @@ class Mixture:
             movers += self.choosers(part.features).flows(part.offers).sum(axis=2).ravel()
         dearest_first = np.argsort(-cost.ravel())
         enough = np.cumsum(movers[dearest_first]) >= min(_WITNESSES, movers.sum() / 2)
-        return cost > 1.1 * cost.ravel()[dearest_first[enough.argmax()]]
+        return cost > 1.05 * cost.ravel()[dearest_first[enough.argmax()]]
 
     def log_likelihood(self, rows: Rows) -> float:
         """Sum the log-probabilities of the reported levels."""
@@ -177,7 +178,16 @@ class Mixture:
         for name in _PER_PERSON:
             jump[self.prior.slices[name]] = 0.02**2
         anchor = linalg.inv(self.belief.root @ self.belief.root.T + np.diag(jump))
-        return replace(self, prior=replace(self.prior, mean=self.belief.mean), anchor=anchor)
+        # Sharp choices would trap each cost just past the last person who refused to pay it.
+        blurred, at = self.belief.mean.copy(), self.prior.slices["sharpness"]
+        blurred[at] = np.minimum(
+            blurred[at], np.inf if self.prior.groups["sharpness"].spread == _PINNED else 2.0
+        )
+        prior, belief = (
+            replace(self.prior, mean=self.belief.mean),
+            replace(self.belief, mean=blurred),
+        )
+        return replace(self, prior=prior, belief=belief, anchor=anchor)
 
     @property
     def _spreads(self) -> Array:

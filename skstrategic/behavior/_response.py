@@ -160,13 +160,16 @@ def fit_response(
 
 def _updated(before: Response, rows: Rows, first_new: int) -> Response:
     """Refit; afresh on costs, if no one set of them explains both the old rounds and the new."""
-    old, new = rows[rows.round < first_new], rows[rows.round >= first_new]
-    pooled = before.mixture.fit(rows, far=len(new) > 0.4 * len(rows))
-    if len(new) and old.tempted.any() and before.is_surprised(new):
-        fresh = before.mixture.unsettled().fit(new)
-        apart = before.mixture.log_likelihood(old) + fresh.log_likelihood(new)
-        if apart - pooled.log_likelihood(rows) > 15 + 0.02 * len(new):
-            return Response(fresh, None, first_new)
+    old = rows[rows.round < first_new]
+    pooled = before.mixture.fit(rows, far=len(old) < 0.6 * len(rows))
+    # Among several new rounds, a change may have come part of the way through.
+    since = (first_new + int(rows.round.max()) + 1) // 2
+    latest = rows[rows.round >= since]
+    if len(latest) and old.tempted.any() and before.is_surprised(latest):
+        fresh = before.mixture.unsettled().fit(latest)
+        apart = before.mixture.log_likelihood(old) + fresh.log_likelihood(latest)
+        if apart - pooled.log_likelihood(old + latest) > 15 + 0.02 * len(latest):
+            return Response(fresh, None, since)
     return Response(pooled, None, before.since)
 
 

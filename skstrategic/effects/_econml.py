@@ -70,7 +70,7 @@ def check_cate_estimator(estimator: Any) -> None:
 
 def nested_params(estimator: Any) -> dict[str, Any]:
     """List an estimator's parameters; most of EconML has no ``get_params``."""
-    names = [] if estimator is None else signature(type(estimator)).parameters
+    names = signature(type(estimator)).parameters if hasattr(estimator, "fit") else []
     return {name: getattr(estimator, name) for name in names if hasattr(estimator, name)}
 
 

@@ -43,9 +43,8 @@ class Diagnosis:
     by_level: pd.DataFrame
 
     def __repr__(self) -> str:
-        lines = [
-            f"{self.randomised:.0%} of {self.by_level.n_samples.sum():,} decisions were left to chance."
-        ]
+        n_samples = self.by_level.n_samples.sum()
+        lines = [f"{self.randomised:.0%} of {n_samples:,} decisions were left to chance."]
         if self.effect_identified > 0.95:
             lines.append("The log can identify the effect of treatment.")
         else:
@@ -106,7 +105,7 @@ def diagnose(
     --------
     >>> from skstrategic import diagnose
     >>> from skstrategic.simulation import make_coupon
-    >>> diagnose(*make_coupon().pilot(2000, random_state=0)).response_identified
+    >>> diagnose(*make_coupon().deploy("pilot", 2000, random_state=0)).response_identified
     True
     """
     check_params(untreated_outcome=untreated_outcome)

@@ -106,7 +106,7 @@ def policy_value(
     >>> import numpy as np
     >>> from skstrategic import policy_value
     >>> from skstrategic.simulation import make_coupon
-    >>> X, y = make_coupon().pilot(5000, random_state=0)
+    >>> X, y = make_coupon().deploy("pilot", 5000, random_state=0)
     >>> low, high = policy_value(lambda X: 0.75 * X.iloc[:, 0], X, y).interval
     >>> low < 1.875 * 0.75 - 1.25 * 0.75**2 < high
     True
@@ -140,7 +140,7 @@ def compare_policies(policies: Mapping[str, Any], X: Any, y: Any, **options: Any
     --------
     >>> from skstrategic import compare_policies
     >>> from skstrategic.simulation import make_coupon
-    >>> X, y = make_coupon().pilot(5000, random_state=0)
+    >>> X, y = make_coupon().deploy("pilot", 5000, random_state=0)
     >>> rules = {"everyone": lambda X: 1, "level 1": lambda X: X.iloc[:, 0]}
     >>> compare_policies(rules, X, y).value.idxmax()
     'level 1'

@@ -55,7 +55,7 @@ class PolicyScorer:
     >>> from sklearn.model_selection import cross_val_score
     >>> from skstrategic import PolicyScorer, StrategicPolicyLearner
     >>> from skstrategic.simulation import make_coupon
-    >>> X, y = make_coupon().pilot(3000, random_state=0)
+    >>> X, y = make_coupon().deploy("pilot", 3000, random_state=0)
     >>> learner = StrategicPolicyLearner(random_state=0)
     >>> cross_val_score(learner, X, y, scoring=PolicyScorer(X, y), cv=2).shape
     (2,)

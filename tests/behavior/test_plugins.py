@@ -48,7 +48,7 @@ def test_classifiers_cope_with_levels_that_nobody_reported(pilot, highest):
 
 
 def test_a_forest_is_refused_before_the_data_are_read():
-    with pytest.raises(ValueError, match="RandomForestClassifier.*MLPClassifier"):
+    with pytest.raises(ValueError, match=r"RandomForestClassifier.*MLPClassifier"):
         learner(behavior_model=RandomForestClassifier()).fit(None, None)
 
 

@@ -105,7 +105,7 @@ def test_a_flat_log_can_value_a_flat_policy(world):
 def test_score_is_policy_value_and_refuses_what_the_log_cannot_tell(world, pilot):
     model, (X, y) = learner(cost=0.5).fit(*pilot), world.deploy("pilot", 1500, 1)
     assert model.score(X, y) == policy_value(model, X, y, cost=0.5).value
-    with pytest.raises(ValueError, match="cannot tell what the policy is worth.*PolicyScorer"):
+    with pytest.raises(ValueError, match=r"cannot tell what the policy is worth.*PolicyScorer"):
         model.score(*world.deploy(None, 1000, 0))
     with pytest.raises(ValueError, match="out of step"):
         model.score(X, y[::-1])
