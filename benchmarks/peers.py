@@ -1,8 +1,10 @@
 """Time the policy objective against autograd and PyTorch, and fit against DRPolicyForest.
 
-Needs the benchmark extra. The peers get the same factored formula as our fused primitive, and
-their values and gradients are checked against ours.
+Needs the benchmark extra. Each peer is timed on the plain formula, and on the factored one of our
+fused primitive. Their values and gradients are checked against ours.
 """
+
+from functools import partial
 
 import autograd
 import autograd.numpy as anp
@@ -15,7 +17,7 @@ from timing import seconds
 
 from skstrategic import StrategicPolicyLearner
 from skstrategic import autodiff as ad
-from skstrategic._network import forward
+from skstrategic._network import forward, mean_and_grad
 from skstrategic._value import expected_value
 from skstrategic.simulation import make_synthetic
 
@@ -40,36 +42,46 @@ def problem(n_rows):
 def ours(layers, x, start, shares, cost, rates, gain):
     offers = ad.sigmoid(forward(layers, x))
     flows = start * ad.logit_mixture(SHARPNESS * offers, shares, cost, rates)
-    return expected_value(flows, offers, gain, None).mean()
+    return expected_value(flows, offers, gain, None)
 
 
-def theirs(xp, relu, layers, x, start, shares, cost, rates, gain):
-    offers = 1 / (1 + xp.exp(-(layers[2] @ relu(layers[0] @ x + layers[1]) + layers[3])))
+def theirs(xp, factored, layers, x, start, shares, cost, rates, gain):
+    hidden = layers[0] @ x + layers[1]
+    hidden = torch.relu(hidden) if xp is torch else hidden * (hidden > 0)
+    offers = 1 / (1 + xp.exp(-(layers[2] @ hidden + layers[3])))
     pull, ease = xp.exp(SHARPNESS * offers), xp.exp(-rates * cost[:, None, :, 0])
-    weight = shares / (ease.reshape(-1, N_LEVELS) @ pull).reshape(N_LEVELS, N_TYPES, -1)
-    flows = start * (xp.swapaxes(ease, 1, 2) @ weight) * pull
-    return ((flows * gain).sum(0) * offers).sum(0).mean()
+    if factored:
+        weight = shares / (ease.reshape(-1, N_LEVELS) @ pull).reshape(N_LEVELS, N_TYPES, -1)
+        moves = (xp.swapaxes(ease, 1, 2) @ weight) * pull
+    else:
+        odds = ease[..., None] * pull
+        moves = (odds * (shares / odds.sum(2))[:, :, None]).sum(1)
+    return ((start * moves * gain).sum(0) * offers).sum(0).mean()
 
 
 def objective_timings(n_rows):
     layers, data = problem(n_rows)
     leaves = [torch.tensor(layer, requires_grad=True) for layer in layers]
     tensors = [torch.tensor(part) for part in data]
-    by_autograd = autograd.value_and_grad(lambda w: theirs(anp, lambda h: h * (h > 0), w, *data))
 
-    def by_torch():
-        value = theirs(torch, torch.relu, leaves, *tensors)
+    def values(rows, *w):
+        return ours(w, *(part if part.shape[-1] == 1 else part[..., rows] for part in data))
+
+    def by_torch(factored):
+        value = theirs(torch, factored, leaves, *tensors)
         return value.item(), torch.autograd.grad(value, leaves)
 
-    calls = [
-        lambda: ad.value_and_grad(lambda *w: ours(w, *data), *layers),
-        lambda: by_autograd(layers),
-        by_torch,
-    ]
-    for call in calls[1:]:
-        np.testing.assert_allclose(call()[0], calls[0]()[0])
-        np.testing.assert_allclose(np.asarray(call()[1][0]), calls[0]()[1][0], atol=1e-10)
-    return [seconds(call) for call in calls]
+    def by_autograd(factored):
+        return autograd.value_and_grad(lambda w: theirs(anp, factored, w, *data))(layers)
+
+    calls = {"ours": partial(mean_and_grad, values, n_rows, layers)}
+    for name, peer in {"autograd": by_autograd, "PyTorch": by_torch}.items():
+        calls |= {name: partial(peer, False), f"{name}, factored": partial(peer, True)}
+    value, gradients = calls["ours"]()
+    for call in calls.values():
+        np.testing.assert_allclose(call()[0], value)
+        np.testing.assert_allclose(np.asarray(call()[1][0]), gradients[0], atol=1e-10)
+    return {name: seconds(call) for name, call in calls.items()}
 
 
 def fit_timings(n_rows):
@@ -90,13 +102,11 @@ def main():
     print("Value and gradient of the policy objective, one thread, float64")
     for n_rows in (512, 20_000):
         with threadpool_limits(1):
-            mine, hips, pytorch = objective_timings(n_rows)
-        print(
-            f"{n_rows:>7} rows: {1e3 * mine:.2f} ms; autograd {1e3 * hips:.2f} ms "
-            f"({hips / mine:.1f}x); PyTorch {1e3 * pytorch:.2f} ms ({pytorch / mine:.1f}x)"
-        )
+            times = objective_timings(n_rows)
+        for name, time in times.items():
+            print(f"{n_rows:>7} rows, {name}: {1e3 * time:.2f} ms ({time / times['ours']:.1f}x)")
     print("fit on a pilot of the paper's design; the forest uses every core")
-    for n_rows in (3000, 20_000, 100_000):
+    for n_rows in (3000, 20_000):
         mine, forest = fit_timings(n_rows)
         print(
             f"{n_rows:>7} rows: {mine:.2f} s; DRPolicyForest {forest:.2f} s ({forest / mine:.1f}x)"

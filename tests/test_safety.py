@@ -40,7 +40,10 @@ def test_a_pooled_log_follows_the_costs_of_its_last_rounds():
     after = before.replace(cost=0.8)
     logs = [each.deploy("pilot", 1500, t) for t, each in enumerate([before] * 3 + [after] * 3)]
     X, y = (pd.concat(parts, ignore_index=True) for parts in zip(*logs))
-    assert share(after, learner().fit(X, y.assign(round=np.repeat(range(6), 1500)))) > 0.95
+    rounds = np.repeat(range(6), 1500)
+    for order, cost in ((rounds, 0.8), (-rounds, 0.4)):
+        model = learner().fit(X, y.assign(round=order))
+        assert model.behavior_model_.cost_[1, 2] == pytest.approx(cost, abs=0.05)
 
 
 def test_exploration_shrinks_with_evidence_and_can_be_turned_off(world):

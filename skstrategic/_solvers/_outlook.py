@@ -12,7 +12,7 @@ from .._typing import Array, Traced
 from .._value import Forecast, Models
 
 # Standard errors taken off each value, and off its difference from the incumbent's.
-_CAUTION, _LOYALTY = 0.3, 0.4
+_CAUTION, _LOYALTY = 0.15, 0.3
 _THRIFT = 0.003  # a nominal price, which removes offers that nobody is expected to take
 _TETHER = 10.0
 _TRIAL_OFFER = 0.1

@@ -53,7 +53,8 @@ class Mixture:
     """
 
     base_cost: Array
-    cost_terms: dict[str, Array]
+    cost_terms: list[str]
+    cost_design: Array
     directions: Array | None
     prior: Prior
     belief: Belief
@@ -89,9 +90,9 @@ class Mixture:
             )
         prior = Prior.of(groups)
         base = 1 - np.eye(n_levels) if cost is None else cost
-        designs = {name: design for name, (design, _) in terms.items()}
+        design = np.hstack([columns for columns, _ in terms.values()])
         belief = Belief(prior.mean, np.diag(np.sqrt(prior.variance)))
-        return cls(base[..., None], designs, directions, prior, belief)
+        return cls(base[..., None], list(terms), design, directions, prior, belief)
 
     def choosers(self, features: Array, theta: Array | None = None) -> Choosers:
         """Describe these people at the parameters ``theta``, by default the likeliest."""
@@ -203,7 +204,7 @@ class Mixture:
 
     @property
     def _chunk(self) -> int:
-        return max(256, 5120 // len(self.base_cost))
+        return int(np.clip(100_000 // self.base_cost.size, 128, 1024))
 
     def _inputs(self, features: Array) -> Array:
         return tame(features) if self.directions is None else self.directions @ tame(features)
@@ -215,8 +216,7 @@ class Mixture:
         p, n_levels = dict(zip(self.prior.slices, parts)), len(self.base_cost)
         start = p["start"] + ad.project(ad.reshape(p["start_slopes"], (n_levels, len(x))), x)
         tilt = ad.project(ad.reshape(p["tilt"], (1, len(x))), x)
-        design = np.hstack(list(self.cost_terms.values()))
-        log_cost = design @ ad.concatenate(*(p[name] for name in self.cost_terms))
+        log_cost = self.cost_design @ ad.concatenate(*(p[name] for name in self.cost_terms))
         grid, bends, gap = _types(n_levels)
         shares = ad.softmax(bends @ p["types"] - grid**2 / 2 + grid * tilt)
         never = ad.sigmoid(p["never"] + p["never_tilt"] * tilt)

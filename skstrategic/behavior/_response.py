@@ -142,6 +142,7 @@ def fit_response(
 ) -> Response:
     """Fit on rows that come most useful first, continuing from ``previous`` if there is one."""
     most = int(np.clip(np.sum(rows.round == rows.round.max()), _USUAL_ROWS, _MOST_ROWS))
+    most = min(most, 15_000_000 // rows.n_levels**2)  # each row costs a table of K by K
     rounds = np.unique(rows.round)
     # A pooled log is replayed in a few stages, since people may have changed within it.
     stages = [rounds[-1:]] if previous else np.array_split(rounds, min(len(rounds), _STAGES))

@@ -94,8 +94,8 @@ def _priors(n_levels: int, n_features: int) -> dict[str, Group]:
         "level slopes": Group(own, 0.05, adaptive=True),
         "fall": Group(1, 0.5),
         "fall slopes": Group(n_interactions, 0.005, adaptive=True),
-        "origins": Group(n_levels, 0.03, adaptive=True),
-        "moved": Group(1, 0.03, adaptive=True),
+        "origins": Group(n_levels, 0.03),
+        "moved": Group(1, 0.03),
         # This takes no part in predictions. It soaks up any baseline that the model misses and
         # the offers follow, so that the effect is measured against the randomisation alone.
         "propensity": Group(n_features + 2, 0.02, adaptive=True),
