@@ -100,15 +100,9 @@ class BaseLearner(PolicyMixin, BaseEstimator):
             The learner, holding the policy to publish next.
         """
         check_is_fitted(self)
-        table = log_table(y)
-        ids, outcome = (
-            table.columns[log_column(table, "id")],
-            table.numbers(log_column(table, "outcome")),
-        )
-        memory, params = (
-            self._state.memory.with_outcomes(id_keys(ids), outcome),
-            self._checked(True),
-        )
+        table, params = log_table(y), self._checked(resume=True)
+        ids = id_keys(table.columns[log_column(table, "id")])
+        memory = self._state.memory.with_outcomes(ids, table.numbers(log_column(table, "outcome")))
         if isinstance(params["cost"], str) and params["cost"] != self._schema.cost:
             raise ValueError("A new cost column needs new rows: call partial_fit or fit first.")
         schema = self._schema.with_costs(params["cost"], params.get("ineligible"))

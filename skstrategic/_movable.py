@@ -78,9 +78,8 @@ def find_column(table: Table, log: Log, manipulable: Column | None) -> LevelColu
     for level in seen:
         spellings[level] = [plain(table.columns[j][first[level]]) for j in positions]
     if len(positions) == 1:
-        spellings = [
-            [value] for value in _complete([row[0] for row in spellings], log.levels, seen)
-        ]
+        values = _complete([value for (value,) in spellings], log.levels, seen)
+        spellings = [[value] for value in values]
     return LevelColumn(positions, spellings)
 
 
@@ -102,23 +101,20 @@ def _positions(table: Table, log: Log, manipulable: Column | None, first: Array)
         for j, column in enumerate(table.columns)
         if _agree(column[probe], column[twin[probe]]).all() and _agree(column, column[twin]).all()
     ]
-    examples = {j: table.columns[j][np.unique(twin)] for j in followers}
-    counts = {j: len({key(value) for value in examples[j]}) for j in followers}
-    n_seen = len(np.unique(twin))
-    named = [j for j in followers if _spelt_alike(examples[j], log, log.level[np.unique(twin)])]
+    examples, n_seen = np.unique(twin), len(np.unique(twin))  # one row from each level
+    spelt = {j: [key(value) for value in table.columns[j][examples]] for j in followers}
+    labels = [key(label) for label in log.levels.labels[log.level[examples]]]
+    named = [j for j in followers if spelt[j] == labels]
     # A step that drops column names leaves the log's level as the only guide.
     if manipulable is not None and (table.names or not isinstance(manipulable, str)):
         named = [table.position(manipulable, "manipulable")]
         if named[0] not in followers:
             raise _not_the_level(table, named[0], log, twin)
-    varying = [j for j in followers if counts[j] > 1]
-    if named and counts[named[0]] == n_seen:
+    varying = [j for j in followers if len(set(spelt[j])) > 1]
+    if named and len(pd.unique(table.columns[named[0]][examples])) == n_seen:
         others = [j for j in varying if j != named[0] and _is_evident(table.columns[j], n_seen)]
         return named[:1] + others
-    if (
-        n_seen > 1
-        and len({tuple(key(examples[j][i]) for j in varying) for i in range(n_seen)}) == n_seen
-    ):
+    if len(set(zip(*(spelt[j] for j in varying)))) == n_seen:
         return varying
     raise ValueError(
         f"No column of X tells y's levels {preview(log.levels.labels)} apart. Either X and y are "
@@ -136,14 +132,9 @@ def _agree(a: Array, b: Array) -> Array:
     return keys[: len(a)] == keys[len(a) :]
 
 
-def _spelt_alike(values: Array, log: Log, level: Array) -> bool:
-    return bool((look_up(values, log.levels.labels.tolist()) == level).all())
-
-
 def _is_evident(column: Array, n_seen: int) -> bool:
-    return bool(
-        len(column) - pd.Series(column).value_counts(dropna=False).iloc[0] >= _EVIDENT * n_seen / 2
-    )
+    commonest = pd.Series(column).value_counts(dropna=False).iloc[0]
+    return bool(len(column) - commonest >= _EVIDENT * n_seen / 2)
 
 
 def _not_the_level(table: Table, position: int, log: Log, twin: Array) -> ValueError:

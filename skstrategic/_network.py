@@ -81,10 +81,14 @@ def train(
         _, gradients = ad.value_and_grad(
             lambda *w, batch=batch, rows=rows: objective(forward(w, batch), rows), *layers
         )
-        if alpha:
-            gradients[::2] = [g - alpha * w for g, w in zip(gradients[::2], layers[::2])]
-        layers = optimiser.step(layers, gradients, rate)
+        layers = optimiser.step(layers, decay(gradients, layers, alpha), rate)
     return layers
+
+
+def decay(gradients: Layers, layers: Layers, alpha: float | None) -> Layers:
+    """Add an L2 penalty on the weights, but not the biases."""
+    pairs = enumerate(zip(gradients, layers))
+    return [g - alpha * w if alpha and i % 2 == 0 else g for i, (g, w) in pairs]
 
 
 def mean_and_grad(

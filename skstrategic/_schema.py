@@ -187,11 +187,8 @@ def fit_schema(
         preprocessor = clone(preprocessor).fit(table.data)
     skip = column.positions if preprocessor is None else []
     encoder = fit_encoder(_fixed(table, column, preprocessor), skip)
-    return (
-        Schema(table.names, table.n_columns, named, groups, column, preprocessor, encoder),
-        table,
-        log,
-    )
+    schema = Schema(table.names, table.n_columns, named, groups, column, preprocessor, encoder)
+    return schema, table, log
 
 
 def id_keys(ids: Array) -> Array:

@@ -46,7 +46,7 @@ def fit_support(rows: Rows, untreated_known: bool, rng: np.random.Generator) -> 
     observed = rows.observed | (untreated_known & ~rows.treatment)
     arms = [rows.treatment] if untreated_known else [rows.treatment, ~rows.treatment]
     has_outcomes = all((observed & arm).sum() >= min(_FEWEST_OUTCOMES, arm.sum()) for arm in arms)
-    if has_outcomes and _has_randomised_round(rows[observed]):
+    if has_outcomes and _has_randomised_round(rows[observed], untreated_known):
         return Support(None)
     layers = fit_usual_offers(rows[observed] if has_outcomes else rows, rng)
     return Support(layers, not untreated_known, has_outcomes)
@@ -63,8 +63,8 @@ def fit_usual_offers(rows: Rows, rng: np.random.Generator) -> Layers:
     return train(layers, objective, tame(rows.features), fading(0.05, 300), rng)
 
 
-def _has_randomised_round(rows: Rows) -> bool:
-    uncertain = (np.abs(rows.offers - 0.5) < 0.5 - RARE).mean(axis=0)
+def _has_randomised_round(rows: Rows, untreated_known: bool) -> bool:
+    uncertain = ((rows.offers > RARE) & (untreated_known | (rows.offers < 1 - RARE))).mean(axis=0)
     sizes = np.bincount(rows.round)
     randomised = np.bincount(rows.round, uncertain) > 0.75 * sizes
     return bool(sizes[randomised].sum() >= min(100, len(rows)))

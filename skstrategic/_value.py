@@ -15,8 +15,6 @@ from .behavior._response import Response, fit_response
 from .effects._model import EffectModel, fit_effects
 from .effects._outcomes import Outcomes
 
-SAMPLE = 512
-
 
 def expected_value(flows: Traced, offers: Traced, gain: Array, baseline: Array | None) -> Traced:
     """Sum ``flows[s, u] * (offers[u] * gain[s, u] + baseline[s, u])`` over starts and reports.
@@ -127,6 +125,11 @@ class Models:
     objective: str
     sample: Rows
 
+    @classmethod
+    def of(cls, response: Response, effects: EffectModel, objective: str, rows: Rows) -> "Models":
+        """Bundle models that were fitted on ``rows``."""
+        return cls(response, effects, objective, rows[np.arange(min(512, len(rows)))])
+
     def forecasts(
         self, people: People, n_pairs: int = 0, rng: np.random.Generator | None = None
     ) -> list[Forecast]:
@@ -179,6 +182,4 @@ def fit_models(
     """Fit the default response and effect models from scratch."""
     response = fit_response(rows, None, rng)
     rows = response.with_origins(rows)
-    return Models(
-        response, fit_effects(rows, rng, None, untreated_outcome), objective, rows[:SAMPLE]
-    )
+    return Models.of(response, fit_effects(rows, rng, None, untreated_outcome), objective, rows)

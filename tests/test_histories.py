@@ -175,3 +175,9 @@ def test_make_log_names_what_is_wrong(changes, message):
     }
     with pytest.raises(ValueError, match=message):
         make_log(pd.DataFrame({"band": ["low", "mid", "low"]}), **given | changes)
+
+
+def test_arms_tried_in_a_pilot_stay_tried(world):
+    model = learner().fit(*pilot_around(OLD_CUTOFF, world, 1000, 0.2))
+    run(model, world, 5, 6000, first=1)
+    assert share(world, model) > 0.97

@@ -170,3 +170,11 @@ def test_impact_matches_the_truth_and_splits_by_group(world, pilot, fitted):
     assert fitted.impact(X, by="band").n_samples.tolist() == np.bincount(X.band).tolist()
     with pytest.raises(ValueError, match="by has shape"):
         fitted.impact(X, by=[1, 2])
+
+
+def test_the_policy_turns_strategic_as_soon_as_the_warm_up_ends(world):
+    model = learner(warmup_rounds=7)
+    for t in range(7):
+        assert t == 0 or share(world, model) < 0.85
+        model.partial_fit(*world.deploy("pilot", 800, t))
+    assert share(world, model) > 0.95

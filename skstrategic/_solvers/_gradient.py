@@ -9,9 +9,8 @@ from sklearn.neural_network import MLPClassifier
 
 from .. import autodiff as ad
 from .._features import tame
-from .._levels import one_hot
 from .._memory import Memory
-from .._network import Adagrad, Adam, Layers, forward, mean_and_grad, new_network, norm
+from .._network import Adagrad, Adam, Layers, decay, forward, mean_and_grad, new_network, norm
 from .._policy import Policy
 from .._rows import Rows
 from .._typing import Array, Traced
@@ -40,11 +39,9 @@ class Batch:
 
     def offers(self, layers: list[Traced]) -> Traced:
         """Ask the paper's network, of the level and the features, at every level."""
-        x, at = tame(self.rows.features), np.full(len(self.rows), 0)
-        inputs = (
-            np.concatenate([one_hot(at + k, self.rows.n_levels), x])
-            for k in range(self.rows.n_levels)
-        )
+        x, everyone = tame(self.rows.features), np.ones(len(self.rows), np.float32)
+        levels = np.eye(self.rows.n_levels, dtype=np.float32)
+        inputs = (np.concatenate([np.outer(level, everyone), x]) for level in levels)
         return ad.sigmoid(ad.concatenate(*(forward(layers, each) for each in inputs)))
 
     def values(self, offers: Traced, response: Traced = None) -> Traced:
@@ -130,33 +127,26 @@ def ascend(
 ) -> Ascent:
     """Take one step on the latest round or, from a pooled log, the warm-up's and 70 more."""
     warmup = _WARMUP_ROUNDS if settings.warmup_rounds is None else settings.warmup_rounds
-    late = previous is not None and previous.memory.n_rounds == memory.n_rounds
-    if previous is not None and previous.steps >= warmup and not late:
-        effects = previous.effects
+    late, rng = previous is not None and previous.memory.n_rounds == memory.n_rounds, run.rng
+    if previous is None:
+        state = _start(
+            method, memory, refit_effects(memory.rows, settings, rng, None), settings, rng
+        )
+    elif previous.steps < warmup or late:
+        effects = refit_effects(memory.rows, settings, rng, previous)
+        state = replace(previous, memory=memory, effects=effects)
     else:
-        effects = refit_effects(memory.rows, settings, run.rng, previous)
-    state = (
-        replace(previous, memory=memory, effects=effects)
-        if previous
-        else _start(method, memory, effects, settings, run.rng)
-    )
+        state = replace(previous, memory=memory)
     run.progress.reset(total=warmup + _POOLED_STEPS if run.pooled else 1)
     for _ in range(run.progress.total):
-        rows = (
-            memory.rows[run.rng.integers(len(memory.rows), size=_BATCH)]
-            if run.pooled
-            else memory.latest
-        )
-        batch = _batch(rows, effects, settings)
+        rows = memory.rows[rng.integers(len(memory.rows), size=_BATCH)] if run.pooled else None
+        batch, method = _batch(rows or memory.latest, state.effects, settings), state.method
         if not run.pooled and not late:
-            state = replace(state, method=state.method.noted(batch, state.deployed))
+            method = method.noted(batch, state.deployed)
         if state.steps == warmup:
-            state = replace(
-                state,
-                method=state.method.trained(memory.rows, settings, run.rng),
-                optimiser=Adagrad(),
-            )
-        state = _step(state, batch, settings, run.rng)
+            method = method.trained(memory.rows, settings, rng)
+            state = replace(state, optimiser=Adagrad())
+        state = _step(replace(state, method=method), batch, settings, rng)
         run.progress.update()
     return state
 
@@ -176,12 +166,10 @@ def _start(
 
 def _batch(rows: Rows, effects: EffectModel, settings: Settings) -> Batch:
     baseline, effect = effects.outcomes(rows.features)
-    counted = (
-        (baseline.native - effects.centre) / effects.scale
-        if settings.objective == "outcome"
-        else None
-    )
-    return Batch(rows, rows.eligible * (effect.native - rows.cost) / effects.scale, counted)
+    gain = rows.eligible * (effect.native - rows.cost) / effects.scale
+    if settings.objective == "effect":
+        return Batch(rows, gain, None)
+    return Batch(rows, gain, (baseline.native - effects.centre) / effects.scale)
 
 
 def _step(state: Ascent, batch: Batch, settings: Settings, rng: np.random.Generator) -> Ascent:
@@ -189,40 +177,22 @@ def _step(state: Ascent, batch: Batch, settings: Settings, rng: np.random.Genera
         return state.method.values(batch[run], list(layers))
 
     _, gradients = mean_and_grad(values, len(batch.rows), state.layers)
-    slope = norm(gradients)
-    gradients[::2] = [
-        g - (settings.alpha or 0) * w for g, w in zip(gradients[::2], state.layers[::2])
-    ]
-    optimiser = deepcopy(state.optimiser)
-    layers = optimiser.step(
-        state.layers,
-        gradients,
-        settings.learning_rate or 0.1,
-    )
+    optimiser, decayed = deepcopy(state.optimiser), decay(gradients, state.layers, settings.alpha)
+    layers = optimiser.step(state.layers, decayed, settings.learning_rate or 0.1)
     deployed = state.method.deployed(layers, rng)
-    policy, plugin = (
-        _within_cap(Policy(settings.rules, _all_levels(deployed, batch.rows.n_levels)), batch.rows),
-        state.method.behavior,
+    state = replace(
+        state, layers=layers, deployed=deployed, optimiser=optimiser, steps=state.steps + 1
     )
-    report = observed_report(
-        policy.offers(batch.rows.features), batch.rows, state.effects, settings
-    ) | {
-        "gradient_norm": slope * state.effects.scale,
-        "log_loss": plugin.log_loss(batch.rows) if plugin else np.nan,
-    }
-    classifier = plugin.classifier if plugin else None
-    return Ascent(
-        state.memory,
-        policy,
-        state.effects,
-        classifier,
-        report,
-        layers,
-        deployed,
-        state.method,
-        optimiser,
-        state.steps + 1,
-    )
+    return _published(state, batch.rows, settings, norm(gradients))
+
+
+def _published(state: Ascent, rows: Rows, settings: Settings, slope: float) -> Ascent:
+    policy = _within_cap(Policy(settings.rules, _all_levels(state.deployed, rows.n_levels)), rows)
+    report = observed_report(policy.offers(rows.features), rows, state.effects, settings)
+    report["gradient_norm"] = slope * state.effects.scale
+    if plugin := state.method.behavior:
+        report["log_loss"] = plugin.log_loss(rows)
+    return replace(state, policy=policy, report=report, behavior_model=plugin and plugin.classifier)
 
 
 def _all_levels(layers: Layers, n_levels: int) -> Layers:

@@ -52,8 +52,8 @@ class Outlook:
     draws: list[Forecast]
     tether: Array
     anchor: Array
-    unit: float
     incumbent: Array
+    unit: float
 
     @classmethod
     def of(
@@ -76,28 +76,16 @@ class Outlook:
         if untried.any():
             usual = support.usual(people.features)
             anchor = np.clip(usual.round() if support.has_outcomes else usual, trial, 1 - trial)
-        return cls(
-            best,
-            [draw.by_mixture() for draw in draws],
-            np.where(untried, _TETHER, 0),
-            anchor,
-            unit,
-            np.zeros((1, len(people))),
-        )
+        draws, tether = [draw.by_mixture() for draw in draws], np.where(untried, _TETHER, 0)
+        return cls(best, draws, tether, anchor, np.zeros((1, len(people)), np.float32), unit)
 
     def __len__(self) -> int:
         return len(self.best)
 
     def __getitem__(self, rows: slice) -> "Outlook":
+        tether, anchor, incumbent = (a[:, rows] for a in (self.tether, self.anchor, self.incumbent))
         draws = [draw[rows] for draw in self.draws]
-        return Outlook(
-            self.best[rows],
-            draws,
-            self.tether[:, rows],
-            self.anchor[:, rows],
-            self.unit,
-            self.incumbent[:, rows],
-        )
+        return Outlook(self.best[rows], draws, tether, anchor, incumbent, self.unit)
 
     def against(self, menus: Array, picks: Array) -> "Outlook":
         """Make a change from these picks prove itself beyond the doubt in the comparison."""
@@ -144,19 +132,18 @@ class Outlook:
     def appraise(self, menus: Array) -> Appraisal:
         """Value every menu for every person under every probe."""
         forecasts = (self.best.dearer(), self.best, *self.draws)
-        tables = np.array([forecast.menu_values(menus) for forecast in forecasts]) - self._strain(
-            menus
-        )
+        tables = np.array([forecast.menu_values(menus) for forecast in forecasts])
+        tables = tables - self._strain(menus)
         return Appraisal(tables[0], tables[1:])
 
     def cautious(self, appraisal: Appraisal) -> Array:
         """Take a margin for their likely error off the values."""
         table, errors = (appraisal.dearer + appraisal.probed[0]) / 2, appraisal.errors
-        own, paired = (
-            np.sqrt(np.mean(e**2, axis=0))
-            for e in (errors, errors - self.incumbent[:, None].astype(np.float32))
+        paired = errors - self.incumbent[:, None]
+        margin = _CAUTION * np.linalg.norm(errors, axis=0) + _LOYALTY * np.linalg.norm(
+            paired, axis=0
         )
-        return table - _CAUTION * own - _LOYALTY * paired
+        return table - margin / np.sqrt(len(errors))
 
     def table(self, menus: Array) -> Array:
         """Give the cautious value of every menu for every person; shape (n_menus, n)."""

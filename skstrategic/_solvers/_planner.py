@@ -10,7 +10,7 @@ from .._policy import Policy
 from .._rows import People, Rows
 from .._support import Support, fit_support
 from .._typing import Array
-from .._value import SAMPLE, Forecast, Models, forecast_size
+from .._value import Forecast, Models, forecast_size
 from ..behavior._response import fit_response
 from ._base import Run, Settings, State, refit_effects
 from ._cap import capped
@@ -36,7 +36,7 @@ class Plan(State):
 
 def plan(previous: Plan | None, memory: Memory, settings: Settings, run: Run) -> Plan:
     """Learn from the memory, and move to the policy to publish next."""
-    latest, signature = memory.latest[:8192], joblib.hash(settings)
+    latest, signature = memory.latest[:8192], joblib.hash((settings, _warming(settings, memory)))
     if previous is not None and _is_quiet(previous, memory, latest, signature):
         state = replace(previous, memory=memory)
     else:
@@ -50,10 +50,9 @@ def plan(previous: Plan | None, memory: Memory, settings: Settings, run: Run) ->
 
 def _is_quiet(previous: Plan, memory: Memory, latest: Rows, signature: str) -> bool:
     """Tell whether new rows could add next to nothing, and the last round held no surprise."""
-    same_task = (
-        signature == previous.planned_for and previous.choice.policy.rules.max_treated is None
-    )
-    if not same_task or memory.n_rounds == previous.memory.n_rounds:
+    cap = previous.choice.policy.rules.max_treated
+    late = memory.n_rounds == previous.memory.n_rounds  # outcomes arrived, not rows
+    if cap or late or signature != previous.planned_for:
         return False
     growth = (memory.n_seen - previous.planned_at) / min(previous.planned_at, 2 * MOST_ROWS)
     if growth >= 0.5 or previous.choice.doubt * growth > _NEGLIGIBLE or previous.support.layers:
@@ -67,40 +66,38 @@ def _is_quiet(previous: Plan, memory: Memory, latest: Rows, signature: str) -> b
 def _replan(
     previous: Plan | None, memory: Memory, settings: Settings, signature: str, run: Run
 ) -> Plan:
-    old, rng = previous.models if previous else None, run.rng
+    rng, people = run.rng, _planned_for(memory)
     run.progress.reset(total=3)
-    response = fit_response(
-        memory.rows, settings.behavior_model, rng, old.response if old else None
-    )
+    last = previous.models.response if previous else None
+    response = fit_response(memory.rows, settings.behavior_model, rng, last)
     memory = replace(memory, rows=response.with_origins(memory.rows))
     run.progress.update()
     effects = refit_effects(memory.rows, settings, rng, previous)
     run.progress.update()
-    models = Models(
-        response, effects, settings.objective, memory.rows[np.arange(min(SAMPLE, len(memory.rows)))]
-    )
-    support = previous.support if previous else None
-    if support is None or support.layers is not None:
-        support = fit_support(memory.rows, settings.untreated_outcome is not None, rng)
-    outlook = Outlook.of(models, support, _planned_for(memory), settings.exploration, rng)
-    if memory.n_rounds < (settings.warmup_rounds or 0):
-        outlook = outlook.unmoved()
+    models = Models.of(response, effects, settings.objective, memory.rows)
+    support = _support(previous, memory, settings, rng)
+    outlook = Outlook.of(models, support, people, settings.exploration, rng)
+    outlook = outlook.unmoved() if _warming(settings, memory) else outlook
     incumbent = previous.choice.policy if previous and previous.planned_for == signature else None
     choice = choose(outlook, incumbent, _cap(settings, memory), settings, rng)
     run.progress.update()
-    described = response.described(settings.behavior_model)
-    return Plan(
-        memory,
-        choice.policy,
-        effects,
-        described,
-        {},
-        models,
-        support,
-        choice,
-        memory.n_seen,
-        signature,
-    )
+    shared = memory, choice.policy, effects, response.described(settings.behavior_model)
+    return Plan(*shared, {}, models, support, choice, memory.n_seen, signature)
+
+
+def _warming(settings: Settings, memory: Memory) -> bool:
+    return memory.n_rounds < (settings.warmup_rounds or 0)
+
+
+def _support(
+    previous: Plan | None, memory: Memory, settings: Settings, rng: np.random.Generator
+) -> Support:
+    """Once both arms have been tried everywhere they stay tried, however later offers settle."""
+    if previous is not None and previous.support.layers is None:
+        return previous.support
+    support = fit_support(memory.rows, settings.untreated_outcome is not None, rng)
+    untried = support.untried(memory.crowd.features, memory.rows.n_levels).any(axis=0)
+    return support if untried.mean() > 0.02 else Support(None)
 
 
 def _published(
@@ -110,9 +107,8 @@ def _published(
     some = forecast[:1536].by_mixture()
     core = _with_overlap(state.choice, settings)
     offers = core.offers(some.features)
-    stake = max(
-        np.mean(some.values(offers) - some.values(0 * offers)), 0.05 * np.abs(some.gain).mean()
-    )
+    earned = np.mean(some.values(offers) - some.values(0 * offers))
+    stake = max(earned, 0.05 * np.abs(some.gain).mean())
     most = 0.3 / (1 + _evidence(state) / 150) ** 0.7
     share = settings.exploration * np.clip(state.choice.doubt, _LEAST_EXPLORATION, most)
     policy = exploring(core, some, share * stake, rng)

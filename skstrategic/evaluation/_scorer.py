@@ -11,7 +11,7 @@ from .._log import log_table
 from .._params import check_params
 from .._rows import Rows, fingerprint
 from .._typing import Array, Column
-from .._value import SAMPLE, Models
+from .._value import Models
 from ..behavior._response import fit_response
 from ..effects._model import check_arms, fit_effects
 from ._estimate import Evaluator, Fold, arrival_probability
@@ -129,9 +129,8 @@ class PolicyScorer:
             rng = np.random.default_rng(self._pool.seed)
             effects = fit_effects(self._pool.rows[~excluded], rng, None, self._untreated_outcome)
             recent = dict(list(self._models.items())[1 - _CACHED_FOLDS :])
-            self._models = recent | {
-                name: Models(self._response, effects, self._objective, self._pool.rows[:SAMPLE])
-            }
+            models = Models.of(self._response, effects, self._objective, self._pool.rows)
+            self._models = recent | {name: models}
         return self._models[name]
 
 
