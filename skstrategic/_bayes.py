@@ -41,7 +41,7 @@ class Belief:
 
     def probes(self, n_pairs: int, rng: np.random.Generator) -> Array:
         """Give the mean, then short steps towards random draws, then those steps reversed."""
-        steps = PROBE * rng.standard_normal((n_pairs, len(self.mean))) @ self.root.T
+        steps = PROBE * rng.standard_normal((n_pairs, self.root.shape[1])) @ self.root.T
         return self.mean + np.concatenate([0 * self.mean[None], steps, -steps])
 
 

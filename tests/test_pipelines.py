@@ -190,7 +190,7 @@ def test_a_dask_cluster_gives_the_serial_results(world, pilot, scorer):
         "n_workers": 2,
         "threads_per_worker": 1,
         "host": "127.0.0.1",
-        "dashboard_address": None,
+        "dashboard_address": "127.0.0.1:0",
     }
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):

@@ -17,6 +17,7 @@ from ._plugin import Plugin, fit_plugin
 
 _USUAL_ROWS, _MOST_ROWS = 12_000, 40_000
 _STAGES = 4
+_SURELY = 0.92
 
 
 class ChoiceMixture(BaseEstimator):
@@ -118,10 +119,12 @@ class Response:
     def with_origins(self, rows: Rows) -> Rows:
         """Infer where people started, leaving rows from before a change as they were."""
         current, origin = rows.round >= self.since, rows.origin.copy()
-        flows = self.mixture.flows(rows[current]) + 1e-9 * one_hot(
-            rows.level[current], rows.n_levels
-        )
-        origin[:, current] = flows / flows.sum(axis=0)
+        level = rows.level[current]
+        stayed = one_hot(level, rows.n_levels)
+        chances = self.mixture.flows(rows[current]) + 1e-9 * stayed
+        chances /= chances.sum(axis=0)
+        # A slight chance of having moved is mostly the model's blur, which outcomes would belie.
+        origin[:, current] = np.where(at_level(chances, level) > _SURELY, stayed, chances)
         return replace(rows, origin=origin)
 
     def described(self, model: Any) -> Any:
@@ -141,8 +144,7 @@ def fit_response(
     rows: Rows, model: Any, rng: np.random.Generator, previous: Response | None = None
 ) -> Response:
     """Fit on rows that come most useful first, continuing from ``previous`` if there is one."""
-    most = int(np.clip(np.sum(rows.round == rows.round.max()), _USUAL_ROWS, _MOST_ROWS))
-    most = min(most, 15_000_000 // rows.n_levels**2)  # each row costs a table of K by K
+    most = _most_rows(rows)
     rounds = np.unique(rows.round)
     # A pooled log is replayed in a few stages, since people may have changed within it.
     stages = [rounds[-1:]] if previous else np.array_split(rounds, min(len(rounds), _STAGES))
@@ -157,6 +159,13 @@ def fit_response(
     if model is not None and model.cost is not None:
         return response
     return replace(response, override=fit_correction(response.mixture, current, rng))
+
+
+def _most_rows(rows: Rows) -> int:
+    """Take more rows where few slopes make them cheap, or where one round brings more."""
+    usual = max(_USUAL_ROWS, _MOST_ROWS * 10 // max(10, len(rows.features) * rows.n_levels))
+    most = np.clip(np.sum(rows.round == rows.round.max()), usual, _MOST_ROWS)
+    return int(min(most, 15_000_000 // rows.n_levels**2))  # each row costs a table of K by K
 
 
 def _updated(before: Response, rows: Rows, first_new: int) -> Response:

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from .._bayes import Belief, Group, Prior
 from .._levels import at_level, one_hot, ramp
 from .._rows import Rows, chunks
 from .._typing import Array
+from ._faking import with_faking
 from ._outcomes import Outcomes, Surface
 
 _MOST_LEVEL_SLOPES = 300
@@ -17,9 +17,6 @@ _MOST_INTERACTIONS = 150
 _LEAST_NOISE = 1e-7
 _POOLING = 50  # rows' worth of the overall noise in each stratum, lest it lack its rare losses
 _PARTS = ("baseline", "effect")
-# The share of a move that is faked: pure improving and pure faking are each as likely as a blend.
-_SHARES = np.linspace(0, 1, 101)
-_SHARE_PRIOR = np.r_[99.0, np.ones(99), 99.0]
 
 
 class _Stratum(NamedTuple):
@@ -75,11 +72,15 @@ def fit_linear(rows: Rows, outcome: Array, baseline_known: bool) -> LinearOutcom
     prior = Prior.of(groups)
     strata = _strata(rows, outcome, terms)
     noise = np.full(len(strata), 0.3)
+    rises, falls = (
+        [prior.slices[f"{p} {name}"].start for p in _PARTS] for name in ("ramp", "fall")
+    )
     for _ in range(4 if len(prior.mean) < 1000 else 2):
-        belief = _posterior(strata, noise, prior)
+        belief, shares = with_faking(_posterior(strata, noise, prior), rises, falls)
         noise = _noise(strata, noise, belief)
-        prior = _tie_to_faking(prior.revised(belief, 0.1), prior, belief)
-    return LinearOutcome(rows.n_levels, prior, _posterior(strata, noise, prior))
+        prior = _carried(prior.revised(belief, 0.1), belief, shares)
+    belief, _ = with_faking(_posterior(strata, noise, prior), rises, falls)
+    return LinearOutcome(rows.n_levels, prior, belief)
 
 
 def _priors(n_levels: int, n_features: int) -> dict[str, Group]:
@@ -92,7 +93,7 @@ def _priors(n_levels: int, n_features: int) -> dict[str, Group]:
         "ramp slopes": Group(n_interactions, 0.1, adaptive=True),
         "levels": Group(n_levels, 0.3, adaptive=True),
         "level slopes": Group(own, 0.05, adaptive=True),
-        "fall": Group(1, 0.5),
+        "fall": Group(1, 10.0),
         "fall slopes": Group(n_interactions, 0.005, adaptive=True),
         "origins": Group(n_levels, 0.03),
         "moved": Group(1, 0.03),
@@ -153,24 +154,10 @@ def _noise(strata: list[_Stratum], noise: Array, belief: Belief) -> Array:
     return np.maximum((squares + _POOLING * pooled) / (free + _POOLING), _LEAST_NOISE)
 
 
-def _tie_to_faking(prior: Prior, used: Prior, belief: Belief) -> Prior:
-    """Expect people to carry some share of every difference between levels from their origin.
-
-    That share is 0 under improving and 1 under faking. Its prior is not normal, so the normal
-    one is tuned to give the same posterior mean and variance (expectation propagation).
-    """
-    mean, variance = prior.mean.copy(), prior.variance.copy()
-    for part in _PARTS:
-        at = {name.removeprefix(f"{part} "): where for name, where in prior.slices.items()}
-        i, rise = at["fall"].start, belief.mean[at["ramp"].start]
-        measured = 1 / belief.variances[i] - 1 / used.variance[i]
-        pull = belief.mean[i] / belief.variances[i] - used.mean[i] / used.variance[i]
-        falls = _SHARES * rise
-        chances = softmax(np.log(_SHARE_PRIOR) + pull * falls - measured * falls**2 / 2)
-        fall = chances @ falls
-        doubt = chances @ (falls - fall) ** 2 + (0.03 * rise) ** 2 + 1e-3
-        precision = max(1 / doubt - measured, 1 / (rise**2 / 4 + 0.01))
-        mean[i], variance[i] = (fall * (measured + precision) - pull) / precision, 1 / precision
+def _carried(prior: Prior, belief: Belief, shares: Array) -> Prior:
+    """Expect people to carry the same share of the finer differences between levels."""
+    mean, at = prior.mean.copy(), prior.slices
+    for part, share in zip(_PARTS, shares):
         for carried, native in (("fall slopes", "ramp slopes"), ("origins", "levels")):
-            mean[at[carried]] = (chances @ _SHARES) * belief.mean[at[native]]
-    return replace(prior, mean=mean, variance=variance)
+            mean[at[f"{part} {carried}"]] = share * belief.mean[at[f"{part} {native}"]]
+    return replace(prior, mean=mean)
