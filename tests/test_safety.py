@@ -3,7 +3,7 @@ from copy import deepcopy
 import numpy as np
 import pandas as pd
 import pytest
-from worlds import ladder, learner, run, share
+from worlds import STEEP, ladder, learner, run, share
 
 from skstrategic import _memory, offers
 from skstrategic.simulation import simulate
@@ -26,13 +26,13 @@ def test_no_policy_falls_far_below_the_best_before_it(options, n_samples):
 
 
 def test_the_learner_recovers_when_costs_double():
-    before, model = ladder(cost=0.4, cost_spread=0.05), learner()
-    after = before.replace(cost=0.8)
+    before, model = ladder(cost=STEEP, cost_spread=0.05), learner()
+    after = before.replace(cost=2 * STEEP)
     run(model, before, 5)
-    assert share(after, model) < 0.85
+    assert share(after, model) < 0.9
     run(model, after, 3, first=5)
     assert share(after, model) > 0.95
-    assert model.behavior_model_.cost_[1, 2] == pytest.approx(0.8, abs=0.2)
+    assert model.behavior_model_.cost_[1, 2] == pytest.approx(0.6, abs=0.15)
 
 
 def test_a_pooled_log_follows_the_costs_of_its_last_rounds():

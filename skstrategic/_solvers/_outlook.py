@@ -25,8 +25,13 @@ class Appraisal(NamedTuple):
     probed: Array
 
     @property
+    def expected(self) -> Array:
+        """The values, given that a cost fitted just past the evidence is probably too low."""
+        return 0.7 * self.dearer + 0.3 * self.probed[0]
+
+    @property
     def errors(self) -> Array:
-        """Draws of the error in each value; being dearer is as likely as not."""
+        """Draws of the error in each value."""
         drawn, half_lost = errors(self.probed), (self.dearer - self.probed[:1]) / 2
         return np.concatenate([drawn, len(drawn) ** 0.5 * half_lost])
 
@@ -138,7 +143,7 @@ class Outlook:
 
     def cautious(self, appraisal: Appraisal) -> Array:
         """Take a margin for their likely error off the values."""
-        table, errors = (appraisal.dearer + appraisal.probed[0]) / 2, appraisal.errors
+        table, errors = appraisal.expected, appraisal.errors
         paired = errors - self.incumbent[:, None]
         margin = _CAUTION * np.linalg.norm(errors, axis=0) + _LOYALTY * np.linalg.norm(
             paired, axis=0

@@ -110,11 +110,13 @@ class Response:
         )
 
     def is_surprised(self, rows: Rows) -> bool:
-        """Tell whether the rows are clearly less likely than the model expects of them."""
+        """Tell whether the levels are clearly less likely, or better paid, than expected."""
         expected = self.predict(rows.offers, rows.features)
-        surprise = -np.log(expected + LAPSE)
-        excess = at_level(surprise, rows.level) - (expected * surprise).sum(axis=0)
-        return bool(excess.mean() > 0.01 + 2.5 * excess.std() / np.sqrt(len(rows)))
+        for measure in (-np.log(expected + LAPSE), rows.offers):
+            excess = at_level(measure, rows.level) - (expected * measure).sum(axis=0)
+            if excess.mean() > 0.01 + 2.5 * excess.std() / np.sqrt(len(rows)):
+                return True
+        return False
 
     def with_origins(self, rows: Rows) -> Rows:
         """Infer where people started, leaving rows from before a change as they were."""

@@ -393,7 +393,7 @@ def test_faulty_registered_function(forward, error, message):
 
 @pytest.mark.parametrize(
     ("args", "message"),
-    [((Tempered(),), r"cls=Tempered\(\) is not a class"), ((Tempered, 3), "forward=3 is not call")],
+    [((Tempered(),), r"Tempered\(\) is not a class"), ((Tempered, 3), "forward=3 is not call")],
 )
 def test_bad_registration(args, message):
     with pytest.raises(TypeError, match=message):
