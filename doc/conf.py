@@ -16,7 +16,11 @@ extensions = [
 exclude_patterns = ["_build"]
 html_theme = "furo"
 default_role = "literal"
-autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,tuple"}
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": "BaseEstimator,tuple",
+    "exclude-members": "get_metadata_routing",
+}
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 sphinx_gallery_conf = {

@@ -16,7 +16,7 @@ figure, axes = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
 for (left, right), (name, faking) in zip(axes, {"Improving": 0, "Faking": 1}.items()):
     population = make_synthetic(n_features=3, cost=0.2, cost_spread=0.3, faking=faking)
     X, y = population.deploy("pilot", 10_000, random_state=0)
-    learner = StrategicPolicyLearner(random_state=0).fit(X, y)
+    learner = StrategicPolicyLearner(monotone=True, random_state=0).fit(X, y)
     print(
         f"{name}: {learner.history_.faking_share.item():.0%} of the movement looks faked. Value "
         f"{population.value(learner):.2f}, the cutoff rule's {population.cutoff_value():.2f}."

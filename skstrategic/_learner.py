@@ -94,7 +94,7 @@ class StrategicPolicyLearner(BaseLearner):
         The decisions, 0 and 1.
     n_features_in_ : int
         The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they had any.
 
     Examples

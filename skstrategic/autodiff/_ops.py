@@ -1,6 +1,8 @@
 """Elementary operations, each with its derivative beside its value."""
 
 from collections.abc import Callable
+from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -280,8 +282,9 @@ def concatenate(*parts: Array, axis: int = 0) -> Traced:
     Tensor or ndarray
         The parts, in order.
     """
-    cuts = np.cumsum([part.shape[axis] for part in parts])[:-1]
-    rules = [lambda g, i=i: np.split(g, cuts, axis)[i] for i in range(len(parts))]
+    cuts = accumulate((part.shape[axis] for part in parts), initial=0)
+    before = (slice(None),) * (axis % parts[0].ndim)
+    rules = [itemgetter((*before, slice(start, end))) for start, end in pairwise(cuts)]
     return np.concatenate(parts, axis), *rules
 
 
