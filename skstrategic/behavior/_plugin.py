@@ -34,6 +34,8 @@ class Plugin:
     def __call__(self, offers: Traced, features: Array, mixture: Traced = None) -> Traced:
         """Give the probability of every level, reported so far or not; shape (K, n)."""
         x = _inputs(offers, features, self.sees_features)
+        if isinstance(x, np.ndarray) and len(x) > 1 and (x == x[0]).all():  # one menu for all
+            return np.repeat(self(offers[:, :1], features[:, :1]), len(x), axis=1)
         return one_hot(self.classifier.classes_, self.n_levels) @ self._forward(x).T
 
     @cached_property
