@@ -56,6 +56,11 @@ class Batch:
 class PlainGradient:
     """The gradient that ignores the response. Its subclasses add what they learn of it."""
 
+    @property
+    def pace(self) -> float:
+        """The factor on the learning rate."""
+        return 1.0
+
     def noted(self, batch: Batch, deployed: Layers) -> "PlainGradient":
         """Take note of a round, and of the network that it met."""
         return self
@@ -160,8 +165,10 @@ def _start(
 ) -> Ascent:
     n_inputs = memory.rows.n_levels + len(memory.rows.features)
     sizes = [n_inputs, *(settings.hidden_layer_sizes or (50,)), 1]
-    layers = new_network(sizes, rng, last_scale=0.3)
-    return Ascent(memory, None, effects, None, {}, layers, layers, method, Adam(), 0)
+    layers = new_network(sizes, rng, last_scale=1.0)
+    # Levels start far apart, so that the warm-up shows the behaviour model offers of many shapes.
+    layers[0][:, : memory.rows.n_levels] *= 2 * n_inputs**0.5
+    return Ascent(memory, None, effects, None, {}, layers, layers, method, Adam(memory=0.9), 0)
 
 
 def _batch(rows: Rows, effects: EffectModel, settings: Settings) -> Batch:
@@ -178,7 +185,8 @@ def _step(state: Ascent, batch: Batch, settings: Settings, rng: np.random.Genera
 
     _, gradients = mean_and_grad(values, len(batch.rows), state.layers)
     optimiser, decayed = deepcopy(state.optimiser), decay(gradients, state.layers, settings.alpha)
-    layers = optimiser.step(state.layers, decayed, settings.learning_rate or 0.1)
+    rate = state.method.pace * (settings.learning_rate or 0.1)
+    layers = optimiser.step(state.layers, decayed, rate)
     deployed = state.method.deployed(layers, rng)
     state = replace(
         state, layers=layers, deployed=deployed, optimiser=optimiser, steps=state.steps + 1

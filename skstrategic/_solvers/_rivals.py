@@ -89,6 +89,11 @@ class ZerothOrderGradient(_Remembering):
 
     radius: float = 0.05
 
+    @property
+    def pace(self) -> float:
+        """Its steps are mostly noise, and at full pace would drift into offering nothing."""
+        return 0.2 if self.ready else 1.0
+
     def values(self, batch: Batch, layers: list[Traced]) -> Traced:
         """Give the one-point estimate, with the recent mean value as its baseline."""
         if not self.ready or len(self.trials) < 2:
