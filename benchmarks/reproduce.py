@@ -19,8 +19,8 @@ from skstrategic.simulation import make_banded, make_synthetic, simulate
 DEFAULT_ROUNDS = 10  # the default solver and the cutoff rule have settled by then
 
 
-def learners(warmup_rounds=30, learning_rate=None, **options):
-    gradient = {"warmup_rounds": warmup_rounds, "learning_rate": learning_rate} | options
+def learners(warmup_rounds=30, **options):
+    gradient = {"warmup_rounds": warmup_rounds} | options
     return {
         "default": StrategicPolicyLearner(**options),
         "Algorithm 1": StrategicPolicyLearner(solver="spg", **gradient),
@@ -55,13 +55,11 @@ def experiments(applicants):
                 make_banded(n_bands=n_bands, n_levels=n_levels),
                 ours,
             )
-    # Most loans lose money at first, and larger steps can end in offering nothing for good.
-    lenders = learners(warmup_rounds=50, learning_rate=0.03, untreated_outcome=0)
     for cost in (0.1, 0.2):
         yield (
             f"lending at {cost}",
             make_lending(applicants, cost),
-            lenders,
+            learners(50, untreated_outcome=0),
         )
 
 

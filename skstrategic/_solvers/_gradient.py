@@ -187,11 +187,20 @@ def _step(state: Ascent, batch: Batch, settings: Settings, rng: np.random.Genera
     optimiser, decayed = deepcopy(state.optimiser), decay(gradients, state.layers, settings.alpha)
     rate = state.method.pace * (settings.learning_rate or 0.1)
     layers = optimiser.step(state.layers, decayed, rate)
+    layers = _revived(layers, batch)
     deployed = state.method.deployed(layers, rng)
     state = replace(
         state, layers=layers, deployed=deployed, optimiser=optimiser, steps=state.steps + 1
     )
     return _published(state, batch.rows, settings, norm(gradients))
+
+
+def _revived(layers: Layers, batch: Batch) -> Layers:
+    """Restart the last layer if it offers nothing though some would pay: it has no gradient."""
+    some = batch[:256]
+    if some.offers(layers).max() > 0.01 or not (some.gain > 0).any():
+        return layers
+    return [*layers[:-2], 0 * layers[-2], 0 * layers[-1]]
 
 
 def _published(state: Ascent, rows: Rows, settings: Settings, slope: float) -> Ascent:
