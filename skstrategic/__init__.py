@@ -1,8 +1,8 @@
 """Learn whom to treat when people change their features in response to the policy."""
 
 from ._deploy import decide, make_log, offers
-from ._export import export_policy, load_policy
 from ._learner import StrategicPolicyLearner
+from ._persistence.file import export_policy, load_policy
 from .evaluation import PolicyScorer, compare_policies, diagnose, policy_value
 
 __version__ = "0.1.0"

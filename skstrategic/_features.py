@@ -14,7 +14,8 @@ from ._typing import Array
 
 _FIT_ROWS = 100_000
 _MOST_CATEGORIES = 40
-_RAREST_CATEGORY = 3
+# Labels reach the policy file. Rarer ones teach little, and may name a person.
+_FEWEST_ROWS, _LEAST_SHARE = 10, 0.005
 _LIKE_A_NUMBER = re.compile(r"[\s$€£¥]*[-+(]?\d[\d.,' ]*\)?[\s%$€£¥]*")
 
 
@@ -35,6 +36,11 @@ class Encoder:
     spread: Array
     text: list[int]
     categories: list[list[Any]]
+
+    @property
+    def n_features(self) -> int:
+        """The number of features."""
+        return len(self.centre) + len(self.gappy) + sum(map(len, self.categories))
 
     def transform(self, table: Table, rows: slice = slice(None)) -> Array:
         """Encode some rows; shape (n_features, n_rows)."""
@@ -121,4 +127,5 @@ def _common(values: Array) -> list[Any]:
     for value, count in pd.Series(values[~is_missing(values)]).value_counts().items():
         counts[key(value)] += count
     ranked = sorted(counts, key=lambda category: (-counts[category], str(category)))
-    return [c for c in ranked[:_MOST_CATEGORIES] if counts[c] >= _RAREST_CATEGORY]
+    fewest = max(_FEWEST_ROWS, _LEAST_SHARE * len(values))
+    return [c for c in ranked[:_MOST_CATEGORIES] if counts[c] >= fewest]

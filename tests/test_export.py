@@ -1,10 +1,14 @@
+import hashlib
 import json
 import os
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
@@ -15,6 +19,8 @@ from skstrategic.baselines import CutoffPolicy
 from skstrategic.simulation import make_banded, make_coupon
 
 DATA = Path(__file__).parent / "data"
+# The files in data/ stand for what users have stored. Never regenerate them; add new versions.
+STORED = sorted(file.stem for file in DATA.glob("policy-*.json"))
 
 
 @pytest.fixture
@@ -61,6 +67,15 @@ def test_a_loaded_policy_acts_like_the_original(case, tmp_path):
     assert policy_value(loaded, X, y).value == pytest.approx(policy_value(model, X, y).value)
 
 
+@pytest.mark.parametrize("n_people", [300, 1200])
+def test_labels_that_name_people_stay_out_of_the_file(pilot, path, n_people):
+    X, y = pilot
+    contact = [f"user{k % n_people}@example.invalid" for k in range(len(X))]
+    export_policy(learner().fit(X.assign(contact=contact, town="oslo"), y), path)
+    assert "oslo" in path.read_text()
+    assert "example.invalid" not in path.read_text()
+
+
 def test_what_cannot_be_exported_is_refused_by_name(pilot, path):
     X, y = (part[:300] for part in pilot)
     for name, model in {
@@ -79,8 +94,9 @@ def test_what_cannot_be_exported_is_refused_by_name(pilot, path):
         (lambda text: text[: len(text) // 2], "truncated"),
         (lambda text: "", "truncated"),
         (lambda text: "[1]", "not a policy file"),
+        (lambda text: "[" * 10**5, "not a policy file"),
         (lambda text: text.replace('"scale": 1.0', '"scale": 0.5'), "has been altered"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade skstrategic"),
+        (lambda text: text.replace('"version": ', '"version": 9'), "upgrade skstrategic"),
     ],
 )
 def test_a_damaged_file_is_refused(path, damage, message):
@@ -107,15 +123,114 @@ def test_a_failed_write_leaves_the_old_file_whole(fitted, path, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
-# The files in data/ stand for what users have stored. Never regenerate them; add new versions.
-@pytest.mark.parametrize("name", ["levels", "bands"])
-def test_version_1_policies_still_give_their_offers(name):
-    table = pd.read_csv(DATA / f"policy-v1-{name}.csv")
+def test_a_new_export_keeps_the_files_mode_and_looks_new(fitted, path):
+    path.chmod(0o640)
+    os.utime(path, (0, 0))
+    export_policy(fitted, path)
+    assert path.stat().st_mode & 0o777 == 0o640
+    assert path.stat().st_mtime > 0
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid(), reason="only root gives files away")
+@pytest.mark.parametrize("may_chown", [True, False])
+def test_a_new_export_keeps_the_files_owner(fitted, path, monkeypatch, may_chown):
+    def forbidden(*args):
+        raise PermissionError
+
+    path.write_text("the old policy")
+    os.chown(path, 1234, 5678)
+    if not may_chown:
+        monkeypatch.setattr(os, "chown", forbidden)
+    export_policy(fitted, path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+    assert load_policy(path).levels_.tolist() == [0, 1, 2]
+    assert list(path.parent.iterdir()) == [path]
+
+
+def stored(name):
+    """Give a sample's document, its people and their offers."""
+    table = pd.read_csv(DATA / f"{name}.csv")
     expected = table.filter(like="offer_")
-    shown = offers(
-        load_policy(DATA / f"policy-v1-{name}.json"), table.drop(columns=expected.columns)
-    )
-    np.testing.assert_allclose(shown, expected, atol=1e-6)
+    document = json.loads((DATA / f"{name}.json").read_text())
+    return document, table.drop(columns=expected.columns), expected
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_stored_policies_still_give_their_offers(name, tmp_path):
+    _, X, expected = stored(name)
+    export_policy(load_policy(DATA / f"{name}.json"), tmp_path / "again.json")
+    for file in (DATA / f"{name}.json", tmp_path / "again.json"):
+        np.testing.assert_allclose(offers(load_policy(file), X), expected, atol=1e-6)
+
+
+def signed(document, folder):
+    """Write a document with a digest that matches its content."""
+    compact = json.dumps(document["content"], sort_keys=True, separators=(",", ":"))
+    digest = hashlib.sha256(compact.encode()).hexdigest()
+    (folder / "policy.json").write_text(json.dumps(document | {"sha256": digest}))
+    return folder / "policy.json"
+
+
+def places(node, path=()):
+    for key in list(node) if isinstance(node, dict) else range(min(len(node), 3)):
+        yield node, key, (*path, key)
+        if isinstance(node[key], dict | list):
+            yield from places(node[key], (*path, key))
+
+
+JUNK = [None, True, 0, -1, 2, 7.5, 1e-320, 1e308, 10**400, np.nan, np.inf, "x", "", [], {}, [[1]]]
+ABOUT_X = {"names", "n_columns", "spellings", "positions", "ineligible", "numeric", "text"}
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered")
+@settings(max_examples=600)
+@given(st.sampled_from(STORED), st.integers(0, 10**6), st.sampled_from([*JUNK, "delete"]))
+def test_damaged_content_is_refused_or_gives_probabilities(tmp_path_factory, name, where, junk):
+    document, X, _ = stored(name)
+    found = list(places(document["content"]))
+    node, key, path = found[where % len(found)]
+    node[key] = junk
+    if junk == "delete":
+        del node[key]
+    stage = "load"
+    try:
+        policy = load_policy(signed(document, tmp_path_factory.getbasetemp()))
+        stage = "predict"
+        proba = policy.predict_proba(X)
+    except ValueError as error:
+        # Some damage leaves a sound policy for another X, and then it is X that is refused.
+        assert ("is damaged: " if stage == "load" else "X ") in str(error)  # noqa: PT017
+        assert stage == "load" or {*ABOUT_X, "preprocessor"} & set(path)
+    else:
+        assert ((proba >= 0) & (proba <= 1)).all()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        ({"dtype": "U200000000"}, r"content\[1\].menus.dtype is 'U200000000', but must be one of"),
+        ({"shape": [3, 10**8]}, "menus.values is .*, but must be a list of 300000000"),
+        ({"shape": [3, 1], "values": [0, 7.5, 1]}, r"values\[1\] is 7.5, .* from 0 to 1"),
+        ({"shape": [3, 1], "values": [0, 0.5, 1]}, "must be a network with 1 outputs"),
+    ],
+)
+def test_damage_is_named_before_anything_is_allocated(tmp_path, damage, message):
+    document = stored("policy-v1-scaler")[0]
+    document["content"][1]["menus"] |= damage
+    tracemalloc.start()
+    with pytest.raises(ValueError, match=message):
+        load_policy(signed(document, tmp_path))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+def test_weights_that_would_overflow_are_refused(tmp_path):
+    document = stored("policy-v1-spg-monotone")[0]
+    for layer in document["content"][1]["layers"]:
+        layer["values"] = [1e200 * value for value in layer["values"]]
+    with pytest.raises(ValueError, match="small enough not to overflow"):
+        load_policy(signed(document, tmp_path))
 
 
 def test_a_version_1_log_still_opens():

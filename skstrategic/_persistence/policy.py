@@ -1,0 +1,92 @@
+"""The half of a policy file that turns features into offers."""
+
+from typing import Any
+
+import numpy as np
+
+from .._network import Layers
+from .._policy import Policy, Variation
+from .._rules import Rules
+from .._schema import Schema
+from .fields import LARGEST, Field, array_field
+
+_FARTHEST_STRIPE = 1e9  # keeps a stripe's number within an integer
+
+
+def write_policy(policy: Policy) -> dict[str, Any]:
+    """Write what ``read_policy`` reads."""
+    rules = policy.rules
+    return {
+        "part": "Policy",
+        "rules": {
+            "part": "Rules",
+            "monotone": rules.monotone,
+            "binary": rules.binary,
+            "max_treated": rules.max_treated and float(rules.max_treated),
+        },
+        "layers": [array_field(layer) for layer in policy.layers],
+        "menus": None if policy.menus is None else array_field(policy.menus),
+        "variation": policy.variation and _write_stripes(policy.variation),
+        "scale": float(policy.scale),
+        "pilot_share": float(policy.pilot_share),
+    }
+
+
+def read_policy(field: Field, schema: Schema) -> Policy:
+    """Read a policy that gives a probability at each of the schema's levels, whatever X holds."""
+    field.part("Policy")
+    n_features, n_levels = schema.encoder.n_features, len(schema.groups)
+    menus = field["menus"].optional(Field.array, (n_levels, None), 0, 1)
+    n_outputs = n_levels if menus is None else menus.shape[1]
+    return Policy(
+        _read_rules(field["rules"], schema),
+        _read_layers(field["layers"], n_features, n_outputs),
+        menus,
+        field["variation"].optional(_read_stripes, n_features, n_levels),
+        field["scale"].number(0, 1),
+        field["pilot_share"].number(0, 1),
+    )
+
+
+def _read_rules(field: Field, schema: Schema) -> Rules:
+    field.part("Rules")
+    cap = field["max_treated"].optional(Field.number, 0, 1)
+    return Rules(schema.groups, field["monotone"].flag(), field["binary"].flag(), cap)
+
+
+def _read_layers(field: Field, n_inputs: int, n_outputs: int) -> Layers:
+    parts, layers, width, largest = field.items(), [], n_inputs, 5.0
+    field.require(parts and len(parts) % 2 == 0, "pairs of weights and biases")
+    for weights, bias in zip(parts[::2], parts[1::2]):
+        layers.append(weights.array((None, width)))
+        width = len(layers[-1])
+        layers.append(bias.array((width, 1)))
+        size = sum(float(np.abs(part).max(initial=0)) for part in layers[-2:])
+        largest *= 1 + size * (1 + layers[-2].shape[1])  # bounds every unit's output
+    field.require(0 < width == n_outputs, f"a network with {n_outputs} outputs, and not none")
+    field.require(largest < LARGEST, "small enough not to overflow")
+    return layers
+
+
+def _write_stripes(stripes: Variation) -> dict[str, Any]:
+    return {
+        "part": "Variation",
+        "direction": array_field(stripes.direction),
+        "phase": stripes.phase,
+        "offers": array_field(stripes.offers),
+        "stretch": array_field(stripes.stretch),
+        "weights": array_field(stripes.weights),
+    }
+
+
+def _read_stripes(field: Field, n_features: int, n_levels: int) -> Variation:
+    field.part("Variation")
+    weights = field["weights"].array((None,), 0, 1)
+    field["weights"].require(len(weights), "at least one stripe")
+    return Variation(
+        field["direction"].array((n_features,), -_FARTHEST_STRIPE, _FARTHEST_STRIPE),
+        field["phase"].number(-_FARTHEST_STRIPE, _FARTHEST_STRIPE),
+        field["offers"].array((n_levels, len(weights)), 0, 1),
+        field["stretch"].array(weights.shape, 0),
+        weights,
+    )

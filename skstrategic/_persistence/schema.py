@@ -1,0 +1,169 @@
+"""The half of a policy file that says how to read X."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._affine import check_scalers, scale_and_shift
+from .._bands import BandColumn
+from .._features import Encoder
+from .._levels import MAX_LEVELS, Levels
+from .._movable import LevelColumn
+from .._schema import Schema
+from .._table import Table
+from .._typing import Array
+from .fields import Field, array_field, label_field
+
+_SMALLEST = float(np.finfo(float).tiny)  # the least divisor
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """What is left of a preprocessor made of scalers."""
+
+    scale: Array
+    shift: Array
+
+    def transform(self, X: Any) -> Array:
+        """Scale and shift every column."""
+        table = Table(X)
+        return table.block(np.arange(table.n_columns), slice(None)).T * self.scale + self.shift
+
+
+def write_schema(schema: Schema) -> dict[str, Any]:
+    """Write what ``read_schema`` reads."""
+    return {
+        "part": "Schema",
+        "names": schema.names,
+        "n_columns": schema.n_columns,
+        "levels": {"part": "Levels", "labels": _write_labels(schema.levels.labels.tolist())},
+        "groups": array_field(schema.groups),
+        "column": _write_column(schema.column),
+        "preprocessor": _write_scaling(schema.preprocessor),
+        "encoder": _write_encoder(schema.encoder),
+        "ineligible": label_field(schema.ineligible),
+    }
+
+
+def read_schema(field: Field) -> Schema:
+    """Read a schema whose parts agree with each other."""
+    field.part("Schema")
+    n_columns = field["n_columns"].integer(1)
+    names = field["names"].optional(lambda f: [name.text() for name in f.items(n_columns)])
+    levels = _read_levels(field["levels"])
+    groups = _read_groups(field["groups"], len(levels))
+    return Schema(
+        names,
+        n_columns,
+        levels,
+        groups,
+        _read_column(field["column"], n_columns, len(groups)),
+        field["preprocessor"].optional(_read_scaling, n_columns),
+        _read_encoder(field["encoder"], n_columns),
+        ineligible=field["ineligible"].optional(_read_column_name, names, n_columns),
+    )
+
+
+def _write_labels(labels: list[Any]) -> list[Any]:
+    return [label_field(label) for label in labels]
+
+
+def _read_levels(field: Field) -> Levels:
+    field.part("Levels")
+    return Levels([label.label() for label in field["labels"].items()])
+
+
+def _read_groups(field: Field, n_levels: int) -> Array:
+    groups = field.indices(n_levels)
+    holds = len(set(groups)) == n_levels and (np.diff(groups) >= 0).all()
+    field["values"].require(holds and len(groups) <= MAX_LEVELS, "each level's number, in order")
+    return groups
+
+
+def _read_column_name(field: Field, names: list[str] | None, n_columns: int) -> str | int:
+    if not isinstance(field.value, str):
+        return field.integer(-n_columns, n_columns - 1)
+    field.require(field.value in (names or []), "one of the columns")
+    return field.value
+
+
+def _write_column(column: LevelColumn | BandColumn) -> dict[str, Any]:
+    positions = [int(position) for position in column.positions]
+    if isinstance(column, BandColumn):
+        return {"part": "BandColumn", "positions": positions, "edges": column.edges}
+    spellings = [_write_labels(row) for row in column.spellings]
+    return {"part": "LevelColumn", "positions": positions, "spellings": spellings}
+
+
+def _read_column(field: Field, n_columns: int, n_levels: int) -> LevelColumn | BandColumn:
+    banded = field.part("LevelColumn", "BandColumn") == "BandColumn"
+    positions = [j.integer(0, n_columns - 1) for j in field["positions"].items(banded or None)]
+    field["positions"].require(positions, "at least one position")
+    if banded:
+        edges = [edge.number() for edge in field["edges"].items(n_levels - 1)]
+        field["edges"].require(edges == sorted(set(edges)), "increasing")
+        return BandColumn(positions, edges)
+    spellings = [_read_spelling(row, len(positions)) for row in field["spellings"].items(n_levels)]
+    known = [tuple(row) for row in spellings if row[0] is not None]
+    field["spellings"].require(0 < len(known) == len(set(known)), "different for each level")
+    return LevelColumn(positions, spellings)
+
+
+def _read_spelling(field: Field, width: int) -> list[Any]:
+    if field.value == [None] * width:  # a level that was never seen
+        return [None] * width
+    return [cell.label() for cell in field.items(width)]
+
+
+def _write_scaling(preprocessor: Any) -> dict[str, Any] | None:
+    if preprocessor is None:
+        return None
+    try:
+        check_scalers(preprocessor)
+    except ValueError as error:
+        raise ValueError(
+            f"The preprocessor cannot be exported. {error} Without a preprocessor, the "
+            "learner scales, imputes and encodes by rules that can be."
+        ) from None
+    scale, shift = scale_and_shift(preprocessor)
+    return {"part": "Scaling", "scale": array_field(scale), "shift": array_field(shift)}
+
+
+def _read_scaling(field: Field, n_columns: int) -> Scaling:
+    field.part("Scaling")
+    scale = field["scale"].array((None,))
+    field["scale"].require(len(scale) in (1, n_columns), "one number, or one for each column")
+    return Scaling(scale, field["shift"].array(scale.shape))
+
+
+def _write_encoder(encoder: Encoder) -> dict[str, Any]:
+    return {
+        "part": "Encoder",
+        "numeric": array_field(encoder.numeric),
+        "gappy": array_field(encoder.gappy),
+        "skewed": array_field(encoder.skewed),
+        "knees": array_field(encoder.knees),
+        "centre": array_field(encoder.centre),
+        "spread": array_field(encoder.spread),
+        "text": encoder.text,
+        "categories": [_write_labels(known) for known in encoder.categories],
+    }
+
+
+def _read_encoder(field: Field, n_columns: int) -> Encoder:
+    field.part("Encoder")
+    numeric = field["numeric"].indices(n_columns)
+    skewed = field["skewed"].indices(len(numeric))
+    text = [j.integer(0, n_columns - 1) for j in field["text"].items()]
+    shape = len(numeric) + len(skewed), 1
+    return Encoder(
+        numeric,
+        field["gappy"].indices(len(numeric)),
+        skewed,
+        field["knees"].array(skewed.shape, low=_SMALLEST),
+        field["centre"].array(shape),
+        field["spread"].array(shape, low=_SMALLEST),
+        text,
+        [[c.label() for c in known.items()] for known in field["categories"].items(len(text))],
+    )
