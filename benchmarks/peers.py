@@ -17,8 +17,8 @@ from timing import seconds
 
 from skstrategic import StrategicPolicyLearner
 from skstrategic import autodiff as ad
-from skstrategic._network import forward, mean_and_grad
-from skstrategic._value import expected_value
+from skstrategic._estimation.value_model import expected_value
+from skstrategic._numerics.network import forward, mean_and_grad
 from skstrategic.simulation import make_synthetic
 
 N_LEVELS, N_TYPES, N_FEATURES, N_HIDDEN, SHARPNESS = 5, 14, 20, 64, 20.0

@@ -11,18 +11,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from ._fitting import as_generator, new_seed, one_thread
-from ._levels import at_level
-from ._log import log_column, log_table
-from ._memory import Memory, remember
-from ._params import check_params
-from ._published import PolicyMixin, fitted_attributes
-from ._rules import Rules
-from ._schema import Schema, fit_schema, id_keys
-from ._solvers._base import Run, Settings, Solver, State
+from ._core.constraints import Constraints
+from ._core.params import check_params
+from ._estimation.buffer import ReplayBuffer, remember
+from ._io.levels import at_level
+from ._io.log import log_column, log_table
+from ._io.schema import Schema, fit_schema, id_keys
+from ._io.serving import PolicyMixin, fitted_attributes
+from ._numerics.fitting import as_generator, new_seed, one_thread
+from ._outcome.econml import nested_params, with_params
+from ._outcome.regression import check_arms
+from ._solvers.state import Run, Settings, Solver, State
 from ._typing import Array
-from .effects._econml import nested_params, with_params
-from .effects._model import check_arms
 from .evaluation._scorer import score
 
 _NESTED = "cate_estimator__"
@@ -102,11 +102,11 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         check_is_fitted(self)
         table, params = log_table(y), self._checked(resume=True)
         ids = id_keys(table.columns[log_column(table, "id")])
-        memory = self._state.memory.with_outcomes(ids, table.numbers(log_column(table, "outcome")))
+        buffer = self._state.buffer.with_outcomes(ids, table.numbers(log_column(table, "outcome")))
         if isinstance(params["cost"], str) and params["cost"] != self._schema.cost:
             raise ValueError("A new cost column needs new rows: call partial_fit or fit first.")
         schema = self._schema.with_costs(params["cost"], params.get("ineligible"))
-        return self._solve(params, schema, memory, self._seed, self._state, pooled=False)
+        return self._solve(params, schema, buffer, self._seed, self._state, pooled=False)
 
     def effect(self, X: Any) -> Array:
         """Estimate what treating each person adds to their outcome, before its cost.
@@ -222,37 +222,37 @@ class BaseLearner(PolicyMixin, BaseEstimator):
             schema, table, log = fit_schema(X, y, *(params.get(name) for name in names))
             previous, seed = None, new_seed(as_generator(params["random_state"], "learn"))
         schema = schema.with_costs(params["cost"], params.get("ineligible"))
-        rng = np.random.default_rng([seed, previous.memory.n_rounds if previous else 0])
-        memory = remember(previous.memory if previous else None, schema.rows(table, log), rng)
-        return self._solve(params, schema, memory, seed, previous, pooled)
+        rng = np.random.default_rng([seed, previous.buffer.n_rounds if previous else 0])
+        buffer = remember(previous.buffer if previous else None, schema.rows(table, log), rng)
+        return self._solve(params, schema, buffer, seed, previous, pooled)
 
     def _solve(
         self,
         params: dict[str, Any],
         schema: Schema,
-        memory: Memory,
+        buffer: ReplayBuffer,
         seed: int,
         previous: State | None,
         pooled: bool,
     ) -> Self:
         settings = _settings(params, schema)
-        check_arms(memory.rows, settings.untreated_outcome)
+        check_arms(buffer.rows, settings.untreated_outcome)
         if not isinstance(settings.cost, str):
-            memory = memory.with_cost(settings.cost)
-        rng = np.random.default_rng([seed, memory.n_rounds, 1])
+            buffer = buffer.with_cost(settings.cost)
+        rng = np.random.default_rng([seed, buffer.n_rounds, 1])
         with (
             one_thread(),
-            tqdm(desc=f"Round {memory.n_rounds}", disable=not params.get("verbose")) as progress,
+            tqdm(desc=f"Round {buffer.n_rounds}", disable=not params.get("verbose")) as progress,
         ):
-            state = self._solver()(previous, memory, settings, Run(rng, pooled, progress))
-        earlier = [r for r in self._reports if r["round"] < memory.n_rounds] if previous else []
+            state = self._solver()(previous, buffer, settings, Run(rng, pooled, progress))
+        earlier = [r for r in self._reports if r["round"] < buffer.n_rounds] if previous else []
         learned = fitted_attributes(schema, state.policy) | {
-            "_state": replace(state, memory=state.memory.trimmed()),
+            "_state": replace(state, buffer=state.buffer.trimmed()),
             "_seed": seed,
             "_structure": _structure(params),
             "_reports": (
                 *earlier,
-                {"round": memory.n_rounds, "n_samples": memory.n_seen} | state.report,
+                {"round": buffer.n_rounds, "n_samples": buffer.n_seen} | state.report,
             ),
             "cate_estimator_": state.effects.cate.estimator
             if state.effects.cate
@@ -273,4 +273,6 @@ def _settings(params: dict[str, Any], schema: Schema) -> Settings:
     if chosen.get("hidden_layer_sizes") is not None:
         chosen["hidden_layer_sizes"] = tuple(np.atleast_1d(chosen["hidden_layer_sizes"]).tolist())
     monotone, binary = (bool(params.get(name)) for name in ("monotone", "binary_offers"))
-    return Settings(Rules(schema.groups, monotone, binary, params.get("max_treated")), **chosen)
+    return Settings(
+        Constraints(schema.groups, monotone, binary, params.get("max_treated")), **chosen
+    )

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._asking import Asked, consult, our_policy
-from ._fitting import as_generator
-from ._levels import at_level, key, look_up
-from ._log import OFFER, read_log
-from ._params import check_params
-from ._pilot import pilot
-from ._table import Table, is_missing, preview
+from ._core.params import check_params
+from ._io.adapter import Answer, ask_policy, our_policy
+from ._io.levels import at_level, key, look_up
+from ._io.log import OFFER, read_log
+from ._io.table import Table, is_missing, preview
+from ._numerics.fitting import as_generator
+from ._policies.pilot import pilot
 from ._typing import Array, Column
 
 
@@ -69,13 +69,13 @@ def offers(
            [0., 0., 1.]])
     """
     check_params(explore=explore)
-    asked = consult(policy, X, manipulable, levels, cutpoints)
-    shown = asked.offers
+    answer = ask_policy(policy, X, manipulable, levels, cutpoints)
+    shown = answer.offers
     if explore:
         rule = getattr(our_policy(policy), "_policy", None)
-        shown = asked.eligible * pilot(shown, rule, explore, as_generator(random_state, "pilot"))
+        shown = answer.eligible * pilot(shown, rule, explore, as_generator(random_state, "pilot"))
     if return_changed:
-        return shown.T, float(at_level(np.abs(shown - asked.offers), asked.level).sum())
+        return shown.T, float(at_level(np.abs(shown - answer.offers), answer.level).sum())
     return shown.T
 
 
@@ -128,15 +128,15 @@ def decide(
     0      0          0      NaN      0.0      1.0
     1      1          1      NaN      0.0      1.0
     """
-    asked = consult(policy, X, manipulable, levels, cutpoints, offers)
-    if (barred := ~asked.eligible & asked.offers.any(axis=0)).any():
+    answer = ask_policy(policy, X, manipulable, levels, cutpoints, offers)
+    if (barred := ~answer.eligible & answer.offers.any(axis=0)).any():
         raise ValueError(
             f"Row {barred.argmax()} is ineligible, but offers= gives it a chance. Build the offers "
             "with offers(policy, X, ...), which keeps the policy's rules."
         )
-    draws = as_generator(random_state, "decide").random(len(asked.level))
-    treatment = draws < at_level(asked.offers, asked.level)
-    return _log(Table(X), asked, treatment, np.nan, round, id)
+    draws = as_generator(random_state, "decide").random(len(answer.level))
+    treatment = draws < at_level(answer.offers, answer.level)
+    return _log(Table(X), answer, treatment, np.nan, round, id)
 
 
 def make_log(
@@ -201,27 +201,29 @@ def make_log(
     """
     if policy is None and offers is None:
         raise ValueError("make_log needs the offers=, or the policy= from which to rebuild them.")
-    table, asked = Table(X), consult(policy, X, manipulable, levels, cutpoints, offers)
+    table, answer = Table(X), ask_policy(policy, X, manipulable, levels, cutpoints, offers)
     if threshold is not None:
-        asked = asked._replace(offers=(asked.offers >= threshold).astype(float))
+        answer = answer._replace(offers=(answer.offers >= threshold).astype(float))
     treatment = table.per_row(treatment, "treatment")
     y = _log(
-        table, asked, treatment if treated is None else _is(treatment, treated), outcome, round, id
+        table, answer, treatment if treated is None else _is(treatment, treated), outcome, round, id
     )
-    log = read_log(y, asked.levels.labels)
+    log = read_log(y, answer.levels.labels)
     _check_drawn(log.treatment, at_level(log.offers, log.level))
     return y.assign(treatment=log.treatment.astype(int), outcome=log.outcome)
 
 
 def _log(
-    table: Table, asked: Asked, treatment: Array, outcome: Any, round: Any, id: Any
+    table: Table, answer: Answer, treatment: Array, outcome: Any, round: Any, id: Any
 ) -> pd.DataFrame:
     columns = {
-        "level": asked.levels.labels[asked.level],
+        "level": answer.levels.labels[answer.level],
         "treatment": treatment.astype(int) if treatment.dtype == bool else treatment,
         "outcome": table.per_row(outcome, "outcome"),
     }
-    columns |= {f"{OFFER}{label}": offer for label, offer in zip(asked.levels.labels, asked.offers)}
+    columns |= {
+        f"{OFFER}{label}": offer for label, offer in zip(answer.levels.labels, answer.offers)
+    }
     for name, values in (("round", round), ("id", id)):
         if values is not None:
             ordered = isinstance(getattr(values, "dtype", None), pd.CategoricalDtype)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._asking import read_offers
 from ._base import BaseLearner
-from ._explain import impact_table, person_table
-from ._solvers._base import Solver
-from ._solvers._gradient import StrategicGradient, ascend
-from ._solvers._planner import Plan, plan
+from ._estimation.value_model import ValueModel, fit_models
+from ._io.adapter import read_offers
+from ._solvers.gradient import StrategicGradient, ascend
+from ._solvers.planner import Plan, plan
+from ._solvers.state import Solver
 from ._typing import Array, Column
-from ._value import Models, fit_models
+from .evaluation._explain import impact_table, person_table
 
 
 class StrategicPolicyLearner(BaseLearner):
@@ -216,12 +216,12 @@ class StrategicPolicyLearner(BaseLearner):
         table = self._table(X)
         return impact_table(self._models(), self._schema, table, self._offers(table), by)
 
-    def _models(self) -> Models:
+    def _models(self) -> ValueModel:
         """Algorithm 1 keeps no model of where people start, so one is fitted when asked for."""
         if isinstance(self._state, Plan):
             return self._state.models
         rng = np.random.default_rng(self._seed)
-        return fit_models(self._state.memory.rows, self.objective, self.untreated_outcome, rng)
+        return fit_models(self._state.buffer.rows, self.objective, self.untreated_outcome, rng)
 
     def _solver(self) -> Solver:
         return plan if self.solver == "plan" else partial(ascend, StrategicGradient())

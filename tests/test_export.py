@@ -236,7 +236,7 @@ def test_weights_that_would_overflow_are_refused(tmp_path):
 def test_a_version_1_log_still_opens():
     y = pd.read_csv(DATA / "log-v1.csv")
     model = learner().fit(y[["level", "income"]], y)
-    rows = model._state.memory.rows
+    rows = model._state.buffer.rows
     assert model.levels_.tolist() == BANDS
     assert (len(rows), rows.round.max(), np.sum(~rows.observed)) == (60, 1, 6)
     assert np.nansum(rows.outcome) == pytest.approx(y.outcome.sum())

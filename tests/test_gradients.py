@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 from scipy.stats import sem
 
 from skstrategic import autodiff as ad
-from skstrategic._value import expected_value, sampled_value
+from skstrategic._estimation.value_model import expected_value, sampled_value
 
 TYPES = np.array([-1.0, 0.0, 2.0])  # the fixed feature, uniform on these values
 COST = 0.2 * np.abs(np.arange(3) - np.arange(3)[:, None])
@@ -66,7 +66,7 @@ def test_a_gradient_is_unbiased_only_with_the_response_in_it(kind, unbiased):
 @pytest.mark.parametrize("objective", ["effect", "outcome"])
 def test_the_table_of_menus_agrees_with_the_value_formula(fitted, objective):
     models = type(fitted._state.models)(**vars(fitted._state.models) | {"objective": objective})
-    forecast = models.forecasts(fitted._state.memory.crowd[:50])[0].by_mixture()
+    forecast = models.forecasts(fitted._state.buffer.population[:50])[0].by_mixture()
     menus = np.random.default_rng(0).random((3, 4))
     one_by_one = [forecast.values(np.outer(menu, np.ones(50))) for menu in menus.T]
     np.testing.assert_allclose(forecast.menu_values(menus), one_by_one, atol=1e-4)

@@ -18,7 +18,8 @@ from worlds import (
     share,
 )
 
-from skstrategic import _memory, decide, diagnose, make_log, offers
+from skstrategic import decide, diagnose, make_log, offers
+from skstrategic._estimation import buffer
 
 
 @pytest.fixture(scope="module")
@@ -55,11 +56,11 @@ def test_late_outcomes_are_counted_once(pilot, fitted, waiting):
 
 
 def test_rows_that_wait_are_not_forgotten(world, waiting, monkeypatch):
-    monkeypatch.setattr(_memory, "MOST_ROWS", 1000)
+    monkeypatch.setattr(buffer, "MOST_ROWS", 1000)
     model = deepcopy(waiting[0])
     run(model, world, 2, 1000, first=1)
-    assert np.sum(~model._state.memory.rows.observed) == len(waiting[1])
-    assert model.update_outcomes(waiting[1])._state.memory.rows.observed.all()
+    assert np.sum(~model._state.buffer.rows.observed) == len(waiting[1])
+    assert model.update_outcomes(waiting[1])._state.buffer.rows.observed.all()
 
 
 def test_confused_ids_are_refused(pilot, waiting):

@@ -11,7 +11,7 @@ from sklearn.neural_network import MLPRegressor
 from worlds import STEEP, height, ladder, ladder_effect, learner, run, share
 
 from skstrategic import offers
-from skstrategic._solvers import _choose
+from skstrategic._solvers import selection
 from skstrategic.baselines import CutoffPolicy
 from skstrategic.simulation import make_coupon, make_synthetic
 
@@ -108,7 +108,9 @@ def test_a_pickled_learner_resumes_exactly(world, fitted):
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(_choose, "fit_gate"), (MLPRegressor, "_backprop")], ids=["ours", "theirs"]
+    ("owner", "step"),
+    [(selection, "fit_assignment"), (MLPRegressor, "_backprop")],
+    ids=["ours", "theirs"],
 )
 def test_an_interruption_leaves_the_learner_as_it_was(world, fitted, monkeypatch, owner, step):
     def interrupt(*args):

@@ -12,7 +12,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from worlds import STEEP, Rule, height, ladder, ladder_effect, learner, run, share
 
 from skstrategic import compare_policies, decide, offers, policy_value
-from skstrategic._rules import Rules
+from skstrategic._core.constraints import Constraints
 from skstrategic.simulation import make_banded, simulate
 
 
@@ -20,9 +20,9 @@ from skstrategic.simulation import make_banded, simulate
     arrays(float, (4, 3), elements=st.floats(-1, 2)), st.booleans(), st.booleans(), st.floats(0, 1)
 )
 def test_rules_survive_enforcing_and_blending(raw, monotone, binary, weight):
-    rules = Rules(np.array([0, 1, 1, 2]), monotone, binary)
-    lawful = rules.enforce(raw)
-    np.testing.assert_allclose(rules.enforce(lawful), lawful)
+    rules = Constraints(np.array([0, 1, 1, 2]), monotone, binary)
+    lawful = rules.project(raw)
+    np.testing.assert_allclose(rules.project(lawful), lawful)
     others = rules.random_offers(3, np.random.default_rng(0))
     for shown in (lawful, rules.blend(lawful, others, np.full(3, weight))):
         assert ((shown >= 0) & (shown <= 1)).all()

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from worlds import STEEP, ladder, learner, run, share
 
-from skstrategic import _memory, offers
+from skstrategic import offers
+from skstrategic._estimation import buffer
 from skstrategic.simulation import simulate
 
 
@@ -63,10 +64,10 @@ def test_exploration_shrinks_with_evidence_and_can_be_turned_off(world):
 
 
 def test_memory_is_bounded_and_keeps_the_varied_rounds(world, fitted, monkeypatch):
-    monkeypatch.setattr(_memory, "MOST_ROWS", 3000)
+    monkeypatch.setattr(buffer, "MOST_ROWS", 3000)
     model = deepcopy(fitted)
     run(model, world, 12, 1000, first=1)
-    rows = model._state.memory.rows
+    rows = model._state.buffer.rows
     assert len(rows) == 3000
     assert np.mean(rows.round == 0) > 0.1
     assert np.sum(rows.round == 12) > np.sum(rows.round == 3)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from .._table import plain
+from .._io.table import plain
 from .._typing import Array
 
 T = TypeVar("T")

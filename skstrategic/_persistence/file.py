@@ -9,8 +9,8 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from .._policy import Policy
-from .._published import PolicyMixin, fitted_attributes
+from .._io.serving import PolicyMixin, fitted_attributes
+from .._policies.network import Policy
 from .fields import Field
 from .policy import read_policy, write_policy
 from .schema import read_schema, write_schema

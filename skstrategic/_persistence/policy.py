@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._network import Layers
-from .._policy import Policy, Variation
-from .._rules import Rules
-from .._schema import Schema
+from .._core.constraints import Constraints
+from .._io.schema import Schema
+from .._numerics.network import Layers
+from .._policies.network import Policy, Stripes
 from .fields import LARGEST, Field, array_field
 
 _FARTHEST_STRIPE = 1e9  # keeps a stripe's number within an integer
@@ -15,18 +15,18 @@ _FARTHEST_STRIPE = 1e9  # keeps a stripe's number within an integer
 
 def write_policy(policy: Policy) -> dict[str, Any]:
     """Write what ``read_policy`` reads."""
-    rules = policy.rules
+    constraints = policy.constraints
     return {
         "part": "Policy",
         "rules": {
             "part": "Rules",
-            "monotone": rules.monotone,
-            "binary": rules.binary,
-            "max_treated": rules.max_treated and float(rules.max_treated),
+            "monotone": constraints.monotone,
+            "binary": constraints.binary,
+            "max_treated": constraints.max_treated and float(constraints.max_treated),
         },
         "layers": [array_field(layer) for layer in policy.layers],
         "menus": None if policy.menus is None else array_field(policy.menus),
-        "variation": policy.variation and _write_stripes(policy.variation),
+        "variation": policy.stripes and _write_stripes(policy.stripes),
         "scale": float(policy.scale),
         "pilot_share": float(policy.pilot_share),
     }
@@ -48,10 +48,10 @@ def read_policy(field: Field, schema: Schema) -> Policy:
     )
 
 
-def _read_rules(field: Field, schema: Schema) -> Rules:
+def _read_rules(field: Field, schema: Schema) -> Constraints:
     field.part("Rules")
     cap = field["max_treated"].optional(Field.number, 0, 1)
-    return Rules(schema.groups, field["monotone"].flag(), field["binary"].flag(), cap)
+    return Constraints(schema.groups, field["monotone"].flag(), field["binary"].flag(), cap)
 
 
 def _read_layers(field: Field, n_inputs: int, n_outputs: int) -> Layers:
@@ -68,7 +68,7 @@ def _read_layers(field: Field, n_inputs: int, n_outputs: int) -> Layers:
     return layers
 
 
-def _write_stripes(stripes: Variation) -> dict[str, Any]:
+def _write_stripes(stripes: Stripes) -> dict[str, Any]:
     return {
         "part": "Variation",
         "direction": array_field(stripes.direction),
@@ -79,11 +79,11 @@ def _write_stripes(stripes: Variation) -> dict[str, Any]:
     }
 
 
-def _read_stripes(field: Field, n_features: int, n_levels: int) -> Variation:
+def _read_stripes(field: Field, n_features: int, n_levels: int) -> Stripes:
     field.part("Variation")
     weights = field["weights"].array((None,), 0, 1)
     field["weights"].require(len(weights), "at least one stripe")
-    return Variation(
+    return Stripes(
         field["direction"].array((n_features,), -_FARTHEST_STRIPE, _FARTHEST_STRIPE),
         field["phase"].number(-_FARTHEST_STRIPE, _FARTHEST_STRIPE),
         field["offers"].array((n_levels, len(weights)), 0, 1),

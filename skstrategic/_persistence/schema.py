@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._affine import check_scalers, scale_and_shift
-from .._bands import BandColumn
-from .._features import Encoder
-from .._levels import MAX_LEVELS, Levels
-from .._movable import LevelColumn
-from .._schema import Schema
-from .._table import Table
+from .._io.bands import BandColumn
+from .._io.encoder import Encoder
+from .._io.levels import MAX_LEVELS, Levels
+from .._io.manipulable import LevelColumn
+from .._io.schema import Schema
+from .._io.table import Table
+from .._numerics.affine import check_scalers, scale_and_shift
 from .._typing import Array
 from .fields import Field, array_field, label_field
 

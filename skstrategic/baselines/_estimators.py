@@ -4,12 +4,12 @@ from functools import partial
 from typing import Any
 
 from .._base import BaseLearner
-from .._levels import at_level
-from .._solvers._base import Solver
-from .._solvers._cutoff import retrain
-from .._solvers._gradient import PlainGradient, ascend
-from .._solvers._rivals import EndToEndGradient, ParametricGradient, ZerothOrderGradient
-from .._table import Table
+from .._io.levels import at_level
+from .._io.table import Table
+from .._solvers.cutoff import retrain
+from .._solvers.gradient import PlainGradient, ascend
+from .._solvers.rivals import EndToEndGradient, ParametricGradient, ZerothOrderGradient
+from .._solvers.state import Solver
 from .._typing import Array, Column
 
 

@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .. import autodiff as ad
-from .._affine import check_scalers, flat_steps, scale_and_shift
+from .._numerics.affine import check_scalers, flat_steps, scale_and_shift
 from ._gaussian_process import gaussian_process_forward
 from ._kernels import check_kernel
 from ._networks import logistic_forward, mlp_forward

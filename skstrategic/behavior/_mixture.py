@@ -10,12 +10,12 @@ from scipy import linalg
 from sklearn.linear_model import Ridge
 
 from .. import autodiff as ad
-from .._bayes import Belief, Group, Prior
-from .._features import tame
-from .._levels import one_hot
-from .._rows import Rows, chunks
+from .._core.sample import Sample, chunks
+from .._io.encoder import clip_features
+from .._io.levels import one_hot
+from .._numerics.gaussian import Group, Posterior, Prior
 from .._typing import Array, Traced
-from ._choosers import Choosers
+from ._latent_class import LatentClassLogit
 
 _NEVER = np.array([[14.0]])  # the log cost of a last type, who never react
 SHARPEST = 240.0
@@ -57,11 +57,11 @@ class Mixture:
     cost_design: Array
     directions: Array | None
     prior: Prior
-    belief: Belief
+    posterior: Posterior
     anchor: Array | None = None
 
     @classmethod
-    def untrained(cls, rows: Rows, cost: Array | None, sharpness: float | None) -> "Mixture":
+    def untrained(cls, rows: Sample, cost: Array | None, sharpness: float | None) -> "Mixture":
         """Start from vague beliefs, or from a known cost matrix and sharpness."""
         n_levels, directions = rows.n_levels, _directions(rows)
         n_inputs = len(rows.features if directions is None else directions)
@@ -91,36 +91,36 @@ class Mixture:
         prior = Prior.of(groups)
         base = 1 - np.eye(n_levels) if cost is None else cost
         design = np.hstack([columns for columns, _ in terms.values()])
-        belief = Belief(prior.mean, np.diag(np.sqrt(prior.variance)))
-        return cls(base[..., None], list(terms), design, directions, prior, belief)
+        posterior = Posterior(prior.mean, np.diag(np.sqrt(prior.variance)))
+        return cls(base[..., None], list(terms), design, directions, prior, posterior)
 
-    def choosers(self, features: Array, theta: Array | None = None) -> Choosers:
+    def logit(self, features: Array, theta: Array | None = None) -> LatentClassLogit:
         """Describe these people at the parameters ``theta``, by default the likeliest."""
         return self._choosers(
-            self._inputs(features), *self._split(self.belief.mean if theta is None else theta)
+            self._inputs(features), *self._split(self.posterior.mean if theta is None else theta)
         )
 
     @property
     def unblurred_sharpness(self) -> float:
         """The sharpness without the blur that stands in for types between those of the grid."""
         return float(
-            1 / (1 / SHARPEST + np.exp(-self.belief.mean[self.prior.slices["sharpness"]][0]))
+            1 / (1 / SHARPEST + np.exp(-self.posterior.mean[self.prior.slices["sharpness"]][0]))
         )
 
-    def typical(self) -> Choosers:
+    def typical(self) -> LatentClassLogit:
         """Describe one person with average features."""
         x = np.zeros((self.prior.groups["tilt"].size, 1))
-        return self._choosers(x, *self._split(self.belief.mean))
+        return self._choosers(x, *self._split(self.posterior.mean))
 
-    def flows(self, rows: Rows, theta: Array | None = None) -> Array:
+    def transitions(self, rows: Sample, theta: Array | None = None) -> Array:
         """Give the probability of each start together with the reported level; shape (K, n)."""
         parts = []
         for part in (rows[run] for run in chunks(len(rows), self._chunk)):
-            flows = self.choosers(part.features, theta).flows(part.offers)
-            parts.append(flows[:, part.level, np.arange(len(part))])
+            transitions = self.logit(part.features, theta).transitions(part.offers)
+            parts.append(transitions[:, part.level, np.arange(len(part))])
         return np.concatenate(parts, axis=1)
 
-    def unwitnessed(self, rows: Rows) -> Array:
+    def unobserved_moves(self, rows: Sample) -> Array:
         """Mark the moves dearer than any that enough people were seen to make; shape (s, u, 1).
 
         The log bounds their cost from below only, which a normal posterior cannot express.
@@ -129,25 +129,25 @@ class Mixture:
             return np.zeros(self.base_cost.shape, bool)
         cost, movers = self.typical().cost, np.zeros(self.base_cost.size)
         for part in (rows[run] for run in chunks(len(rows), self._chunk)):
-            movers += self.choosers(part.features).flows(part.offers).sum(axis=2).ravel()
+            movers += self.logit(part.features).transitions(part.offers).sum(axis=2).ravel()
         dearest_first = np.argsort(-cost.ravel())
         enough = np.cumsum(movers[dearest_first]) >= min(_WITNESSES, movers.sum() / 2)
         return cost > 1.05 * cost.ravel()[dearest_first[enough.argmax()]]
 
-    def log_likelihood(self, rows: Rows) -> float:
+    def log_likelihood(self, rows: Sample) -> float:
         """Sum the log-probabilities of the reported levels."""
-        return float(np.log(self.flows(rows).sum(axis=0) + LAPSE).sum())
+        return float(np.log(self.transitions(rows).sum(axis=0) + LAPSE).sum())
 
-    def fit(self, rows: Rows, far: bool = False, slack: float = 1.0) -> "Mixture":
+    def fit(self, rows: Sample, far: bool = False, slack: float = 1.0) -> "Mixture":
         """Learn from the rows; first roughly from a few, if the mode is expected to be ``far``."""
         few = len(rows) // 4
         start = self.fit(rows[:few], far, slack=3) if far and few >= _FEWEST_ROWS else self
         # Chance alone moves the log-likelihood by half the number of parameters.
         return start._climb(rows, tolerance=slack * (0.1 + 0.015 * len(self.prior.mean)))
 
-    def _climb(self, rows: Rows, tolerance: float) -> "Mixture":
+    def _climb(self, rows: Sample, tolerance: float) -> "Mixture":
         """Move to the posterior mode, by Fisher scoring within a trust region."""
-        theta, stride = self.belief.mean, 1.0
+        theta, stride = self.posterior.mean, 1.0
         here = self._measure(rows, theta)
         model = self._revised(theta, here)
         for _ in range(_MOST_STEPS):
@@ -160,7 +160,7 @@ class Mixture:
             if gain > 0:
                 theta, here = theta + step, there
                 model = model._revised(theta, here)
-        return replace(model, belief=replace(model._posterior(theta, here), mean=theta))
+        return replace(model, posterior=replace(model._posterior(theta, here), mean=theta))
 
     def _step(self, theta: Array, fit: _Fit, stride: float) -> tuple[Array, float]:
         """Give a damped Newton step, shorter for a ``stride`` below 1, and its promised gain."""
@@ -178,17 +178,17 @@ class Mixture:
         jump = 0.5 * Prior.of(self.prior.groups).variance
         for name in _PER_PERSON:
             jump[self.prior.slices[name]] = 0.02**2
-        anchor = linalg.inv(self.belief.root @ self.belief.root.T + np.diag(jump))
+        anchor = linalg.inv(self.posterior.root @ self.posterior.root.T + np.diag(jump))
         # Sharp choices would trap each cost just past the last person who refused to pay it.
-        blurred, at = self.belief.mean.copy(), self.prior.slices["sharpness"]
+        blurred, at = self.posterior.mean.copy(), self.prior.slices["sharpness"]
         blurred[at] = np.minimum(
             blurred[at], np.inf if self.prior.groups["sharpness"].spread == _PINNED else 2.0
         )
-        prior, belief = (
-            replace(self.prior, mean=self.belief.mean),
-            replace(self.belief, mean=blurred),
+        prior, posterior = (
+            replace(self.prior, mean=self.posterior.mean),
+            replace(self.posterior, mean=blurred),
         )
-        return replace(self, prior=prior, belief=belief, anchor=anchor)
+        return replace(self, prior=prior, posterior=posterior, anchor=anchor)
 
     @property
     def _spreads(self) -> Array:
@@ -207,12 +207,16 @@ class Mixture:
         return int(np.clip(100_000 // self.base_cost.size, 128, 1024))
 
     def _inputs(self, features: Array) -> Array:
-        return tame(features) if self.directions is None else self.directions @ tame(features)
+        return (
+            clip_features(features)
+            if self.directions is None
+            else self.directions @ clip_features(features)
+        )
 
     def _split(self, theta: Array) -> list[Array]:
         return [theta[part, None] for part in self.prior.slices.values()]
 
-    def _choosers(self, x: Array, *parts: Traced) -> Choosers:
+    def _choosers(self, x: Array, *parts: Traced) -> LatentClassLogit:
         p, n_levels = dict(zip(self.prior.slices, parts)), len(self.base_cost)
         start = p["start"] + ad.project(ad.reshape(p["start_slopes"], (n_levels, len(x))), x)
         tilt = ad.project(ad.reshape(p["tilt"], (1, len(x))), x)
@@ -225,7 +229,7 @@ class Mixture:
         log_rates = ad.log(ad.clip(1 + power * spread * grid, 0.02, None)) / power
         # Choices stay blurred enough to fill the gaps between neighbouring types.
         blur = 1 / SHARPEST + ad.exp(-p["sharpness"]) + 0.1 * gap * spread * ad.exp(p["cost"])
-        return Choosers(
+        return LatentClassLogit(
             start=ad.softmax(start),
             shares=ad.concatenate(shares * (1 - never), never),
             cost=self.base_cost * ad.reshape(ad.exp(log_cost), (n_levels, n_levels)),
@@ -235,15 +239,17 @@ class Mixture:
             curvature=ad.exp(p["curvature"]),
         )
 
-    def _measure(self, rows: Rows, theta: Array) -> _Fit:
+    def _measure(self, rows: Sample, theta: Array) -> _Fit:
         """Sum the rows' scores; their outer products estimate the Fisher information."""
         value, gradient, information = 0.0, np.zeros(len(theta)), np.zeros((len(theta),) * 2)
         for part in (rows[run] for run in chunks(len(rows), self._chunk)):
 
-            def log_likelihoods(*parts: Traced, part: Rows = part) -> Traced:
-                flows = self._choosers(self._inputs(part.features), *parts).flows(part.offers)
+            def log_likelihoods(*parts: Traced, part: Sample = part) -> Traced:
+                transitions = self._choosers(self._inputs(part.features), *parts).transitions(
+                    part.offers
+                )
                 return ad.log(
-                    ad.inner(flows.sum(axis=0), one_hot(part.level, part.n_levels)) + LAPSE
+                    ad.inner(transitions.sum(axis=0), one_hot(part.level, part.n_levels)) + LAPSE
                 )
 
             values, gradients = ad.value_and_row_grads(log_likelihoods, *self._split(theta))
@@ -264,11 +270,11 @@ class Mixture:
     def _log_posterior(self, theta: Array, fit: _Fit) -> float:
         return float(fit.value + 0.5 * (theta - self.prior.mean) @ self._prior_slope(theta))
 
-    def _posterior(self, theta: Array, fit: _Fit) -> Belief:
+    def _posterior(self, theta: Array, fit: _Fit) -> Posterior:
         """Combine the prior with a quadratic picture of the likelihood."""
         precision = self._precision()
         pull = fit.gradient + fit.information @ theta + precision @ self.prior.mean
-        return Belief.from_precision(fit.information + precision, pull)
+        return Posterior.from_precision(fit.information + precision, pull)
 
     def _revised(self, theta: Array, fit: _Fit) -> "Mixture":
         if self.anchor is not None:
@@ -304,11 +310,11 @@ def _cost_terms(n_levels: int) -> dict[str, tuple[Array, Group]]:
     }
 
 
-def _directions(rows: Rows) -> Array | None:
+def _directions(rows: Sample) -> Array | None:
     """With very many features, keep the combinations that best tell the levels apart."""
     if len(rows.features) * rows.n_levels <= _MOST_SLOPES:
         return None
-    x, levels = tame(rows.features).astype(float), one_hot(rows.level, rows.n_levels)
+    x, levels = clip_features(rows.features).astype(float), one_hot(rows.level, rows.n_levels)
     slopes = Ridge(alpha=10.0 * len(x)).fit(x.T, levels.T).coef_
     return linalg.svd(slopes, full_matrices=False)[2][
         : min(rows.n_levels, _MOST_SLOPES // rows.n_levels)

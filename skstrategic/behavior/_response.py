@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._levels import at_level, one_hot
-from .._rows import Rows, chunks
+from .._core.sample import Sample, chunks
+from .._io.levels import at_level, one_hot
 from .._typing import Array, Traced
-from ._choosers import Choosers
+from ._classifier import FittedClassifier, fit_classifier
 from ._correction import Correction, fit_correction
 from ._gradients import check_differentiable
+from ._latent_class import LatentClassLogit
 from ._mixture import LAPSE, Mixture
-from ._plugin import Plugin, fit_plugin
 
 _USUAL_ROWS, _MOST_ROWS = 12_000, 40_000
 _STAGES = 4
@@ -81,35 +81,35 @@ class Response:
     """
 
     mixture: Mixture
-    override: Correction | Plugin | None = None
+    override: Correction | FittedClassifier | None = None
     since: int = 0
-    unwitnessed: Array | bool = False
+    unobserved_moves: Array | bool = False
 
-    def flows(self, choosers: Choosers, offers: Traced, features: Array) -> Traced:
+    def transitions(self, logit: LatentClassLogit, offers: Traced, features: Array) -> Traced:
         """Give the probability of starting at ``s`` and reporting ``u``; shape (s, u, n)."""
-        flows = choosers.flows(offers)
+        transitions = logit.transitions(offers)
         if self.override is None:
-            return flows
+            return transitions
         # Where the mixture expects nobody, those who come are a cross-section of everyone.
-        flows = flows + LAPSE * choosers.start[:, None]
-        reported = flows.sum(axis=0)
-        return flows * (self.override(offers, features, reported) / reported)
+        transitions = transitions + LAPSE * logit.start[:, None]
+        reported = transitions.sum(axis=0)
+        return transitions * (self.override(offers, features, reported) / reported)
 
     def predict(self, offers: Array, features: Array) -> Array:
         """Give the probability of reporting each level; shape (K, n)."""
         parts = []
         for run in chunks(offers.shape[1], max(256, 10_000 // len(offers))):
             x = features[:, run]
-            parts.append(self.flows(self.mixture.choosers(x), offers[:, run], x).sum(axis=0))
+            parts.append(self.transitions(self.mixture.logit(x), offers[:, run], x).sum(axis=0))
         return np.concatenate(parts, axis=1)
 
-    def log_loss(self, rows: Rows) -> float:
+    def log_loss(self, rows: Sample) -> float:
         """Average the surprise at the reported levels."""
         return float(
             -np.log(at_level(self.predict(rows.offers, rows.features), rows.level) + LAPSE).mean()
         )
 
-    def is_surprised(self, rows: Rows) -> bool:
+    def is_surprised(self, rows: Sample) -> bool:
         """Tell whether the levels are clearly less likely, or better paid, than expected."""
         expected = self.predict(rows.offers, rows.features)
         for measure in (-np.log(expected + LAPSE), rows.offers):
@@ -118,12 +118,12 @@ class Response:
                 return True
         return False
 
-    def with_origins(self, rows: Rows) -> Rows:
+    def with_origins(self, rows: Sample) -> Sample:
         """Infer where people started, leaving rows from before a change as they were."""
         current, origin = rows.round >= self.since, rows.origin.copy()
         level = rows.level[current]
         stayed = one_hot(level, rows.n_levels)
-        chances = self.mixture.flows(rows[current]) + 1e-9 * stayed
+        chances = self.mixture.transitions(rows[current]) + 1e-9 * stayed
         chances /= chances.sum(axis=0)
         # A slight chance of having moved is mostly the model's blur, which outcomes would belie.
         origin[:, current] = np.where(at_level(chances, level) > _SURELY, stayed, chances)
@@ -131,7 +131,7 @@ class Response:
 
     def described(self, model: Any) -> Any:
         """Give what users see as ``behavior_model_``."""
-        if isinstance(self.override, Plugin):
+        if isinstance(self.override, FittedClassifier):
             return self.override.classifier
         known = model.get_params() if isinstance(model, ChoiceMixture) else {}
         described, typical = ChoiceMixture(**known), self.mixture.typical()
@@ -143,7 +143,7 @@ class Response:
 
 
 def fit_response(
-    rows: Rows, model: Any, rng: np.random.Generator, previous: Response | None = None
+    rows: Sample, model: Any, rng: np.random.Generator, previous: Response | None = None
 ) -> Response:
     """Fit on rows that come most useful first, continuing from ``previous`` if there is one."""
     most = _most_rows(rows)
@@ -155,29 +155,31 @@ def fit_response(
         current = rows[(response.since <= rows.round) & (rows.round <= stage[-1])][:most]
         response = _updated(response, current, int(stage[0]))
     current = current[current.round >= response.since]
-    response = replace(response, unwitnessed=response.mixture.unwitnessed(current[current.tempted]))
+    response = replace(
+        response, unobserved_moves=response.mixture.unobserved_moves(current[current.incentivised])
+    )
     if model is not None and not isinstance(model, ChoiceMixture):
-        return replace(response, override=fit_plugin(model, current, rng))
+        return replace(response, override=fit_classifier(model, current, rng))
     if model is not None and model.cost is not None:
         return response
     return replace(response, override=fit_correction(response.mixture, current, rng))
 
 
-def _most_rows(rows: Rows) -> int:
+def _most_rows(rows: Sample) -> int:
     """Take more rows where few slopes make them cheap, or where one round brings more."""
     usual = max(_USUAL_ROWS, _MOST_ROWS * 10 // max(10, len(rows.features) * rows.n_levels))
     most = np.clip(np.sum(rows.round == rows.round.max()), usual, _MOST_ROWS)
     return int(min(most, 15_000_000 // rows.n_levels**2))  # each row costs a table of K by K
 
 
-def _updated(before: Response, rows: Rows, first_new: int) -> Response:
+def _updated(before: Response, rows: Sample, first_new: int) -> Response:
     """Refit; afresh on costs, if no one set of them explains both the old rounds and the new."""
     old = rows[rows.round < first_new]
     pooled = before.mixture.fit(rows, far=len(old) < 0.6 * len(rows))
     # Among several new rounds, a change may have come part of the way through.
     since = (first_new + int(rows.round.max()) + 1) // 2
     latest = rows[rows.round >= since]
-    if len(latest) and old.tempted.any() and before.is_surprised(latest):
+    if len(latest) and old.incentivised.any() and before.is_surprised(latest):
         fresh = before.mixture.unsettled().fit(latest)
         apart = before.mixture.log_likelihood(old) + fresh.log_likelihood(latest)
         if apart - pooled.log_likelihood(old + latest) > 15 + 0.02 * len(latest):

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._fitting import one_thread
-from .._levels import at_level
-from .._params import check_params
-from .._rows import Rows
-from .._schema import Schema
-from .._support import RARE, fit_support
+from .._core.params import check_params
+from .._core.sample import Sample
+from .._estimation.incentives import fit_incentive_overlap
+from .._estimation.overlap import RARE, fit_overlap
+from .._io.levels import at_level
+from .._io.schema import Schema
+from .._numerics.fitting import one_thread
 from .._typing import Column
-from ._pool import read_pool
-from ._reach import fit_reach
+from ._sample import read_sample
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,22 +109,25 @@ def diagnose(
     True
     """
     check_params(untreated_outcome=untreated_outcome)
-    pool = read_pool(X, y, manipulable, levels, cutpoints, 0.0, 0)
+    pool = read_sample(X, y, manipulable, levels, cutpoints, 0.0, 0)
     rows, rng = pool.rows, np.random.default_rng(pool.seed)
     with one_thread():
-        support, reach = fit_support(rows, untreated_outcome is not None, rng), fit_reach(rows, rng)
-    untried = at_level(support.untried(rows.features, rows.n_levels).any(axis=0), rows.level)
+        overlap, tried = (
+            fit_overlap(rows, untreated_outcome is not None, rng),
+            fit_incentive_overlap(rows, rng),
+        )
+    untried = at_level(overlap.untried(rows.features, rows.n_levels).any(axis=0), rows.level)
     randomised = np.abs(rows.propensity - 0.5) < 0.5 - RARE
     return Diagnosis(
         randomised=float(randomised.mean()),
         effect_identified=float(1 - untried.mean()),
-        response_identified=reach.varied,
+        response_identified=tried.varied,
         pending=float(1 - rows.observed.mean()),
         by_level=_counts(pool.schema, rows, randomised),
     )
 
 
-def _counts(schema: Schema, rows: Rows, randomised: np.ndarray) -> pd.DataFrame:
+def _counts(schema: Schema, rows: Sample, randomised: np.ndarray) -> pd.DataFrame:
     masks: dict[str, Any] = {
         "n_samples": slice(None),
         "n_treated": rows.treatment,

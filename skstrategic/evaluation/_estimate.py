@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from .._features import tame
-from .._levels import at_level, one_hot
-from .._rows import Rows, chunks
-from .._support import Support
+from .._core.sample import Sample, chunks
+from .._estimation.incentives import IncentiveOverlap
+from .._estimation.overlap import Overlap
+from .._estimation.value_model import ValueModel, expected_value, forecast_size
+from .._io.encoder import clip_features
+from .._io.levels import at_level, one_hot
 from .._typing import Array
-from .._value import Models, expected_value, forecast_size
 from ..behavior._mixture import LAPSE
-from ._doubts import Bounds, bounds, misfit, posterior_errors
-from ._reach import Reach
+from ._bounds import Bounds, bounds, misfit, posterior_errors
 
 _SAMPLED = 1000  # people on whom the posterior and the bounds are worked out
 _HEAVIEST = 30.0
@@ -25,7 +25,7 @@ class Fold(NamedTuple):
     """Rows to estimate on, as positions, with models that never saw their outcomes."""
 
     positions: Array
-    models: Models
+    models: ValueModel
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,10 @@ class Diagnostics(NamedTuple):
 class Evaluator:
     """Values any offers to the people of one log."""
 
-    rows: Rows
+    rows: Sample
     folds: list[Fold]
-    support: Support
-    reach: Reach
+    overlap: Overlap
+    tried: IncentiveOverlap
     arrival: Array  # the probability that each row's outcome is in
 
     def estimate(self, offers: Array, with_errors: bool = True) -> tuple[Estimate, Diagnostics]:
@@ -92,20 +92,20 @@ class Evaluator:
             unsupported=float(estimate.bounds.unsupported.mean()),
         )
 
-    def _terms(self, models: Models, at: Array, offers: Array) -> tuple[Array, Array, Array]:
+    def _terms(self, models: ValueModel, at: Array, offers: Array) -> tuple[Array, Array, Array]:
         """Give the forecast plus reweighted residuals, the weights by arm, and the level mix."""
         rows = models.response.with_origins(self.rows[at])
         outcomes = models.effects.outcomes(rows.features)
         forecast = models.forecast(rows.people, outcomes)
-        flows = forecast.flows(offers)
-        reported, offer = flows.sum(axis=0), at_level(offers, rows.level)
-        logged = at_level(forecast.flows(rows.offers).sum(axis=0), rows.level) + LAPSE
+        transitions = forecast.transitions(offers)
+        reported, offer = transitions.sum(axis=0), at_level(offers, rows.level)
+        logged = at_level(forecast.transitions(rows.offers).sum(axis=0), rows.level) + LAPSE
         arm = np.where(rows.treatment, rows.propensity, 1 - rows.propensity) * self.arrival[at]
         weight = np.minimum(at_level(reported, rows.level) / (logged * arm + 1e-12), _HEAVIEST)
         weight *= rows.observed & (rows.treatment | (not models.effects.baseline_known))
         counted = np.where(rows.treatment, offer, (models.objective == "outcome") - offer)
         correction = weight * counted * np.nan_to_num(outcomes.residuals(rows))
-        value = expected_value(flows, offers, forecast.gain, forecast.baseline)
+        value = expected_value(transitions, offers, forecast.gain, forecast.baseline)
         by_arm = weight * offer * np.array([~rows.treatment, rows.treatment])
         return value + correction, by_arm, reported
 
@@ -115,7 +115,7 @@ class Evaluator:
         samples = [
             (models, self.rows[at[:size]], offers[:, at[:size]]) for at, models in self.folds
         ]
-        parts = zip(*(bounds(*sample, self.support, self.reach) for sample in samples))
+        parts = zip(*(bounds(*sample, self.overlap, self.tried) for sample in samples))
         joined = Bounds(*(np.concatenate(part, axis=-1) for part in parts))
         if not with_errors:
             return np.zeros(1), joined, 0.0
@@ -124,7 +124,7 @@ class Evaluator:
         return errors, joined, float(np.mean(misfits))
 
 
-def arrival_probability(rows: Rows) -> Array:
+def arrival_probability(rows: Sample) -> Array:
     """Model whether an outcome is in yet from the arm, level, features and round."""
     arrival = np.ones(len(rows))
     for arm in (rows.treatment, ~rows.treatment):
@@ -132,7 +132,7 @@ def arrival_probability(rows: Rows) -> Array:
             part = rows[arm]
             age = np.minimum(rows.round.max() - part.round, 11)
             x = np.concatenate(
-                [tame(part.features), one_hot(part.level, part.n_levels), one_hot(age, 12)]
+                [clip_features(part.features), one_hot(part.level, part.n_levels), one_hot(age, 12)]
             ).T
             model = LogisticRegression(max_iter=1000).fit(x[:50_000], part.observed[:50_000])
             arrival[arm] = model.predict_proba(x)[:, 1]

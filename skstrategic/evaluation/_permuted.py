@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from .._features import tame
-from .._levels import one_hot
-from .._log import Log
-from .._movable import LevelColumn
-from .._schema import Schema
-from .._table import Table
+from .._io.encoder import clip_features
+from .._io.levels import one_hot
+from .._io.log import Log
+from .._io.manipulable import LevelColumn
+from .._io.schema import Schema
+from .._io.table import Table
 from .._typing import Array
 
 
@@ -41,7 +41,7 @@ def _shuffled_alone(schema: Schema, table: Table, level: Array, logged: Array) -
     """Had whole rows been shuffled, the features would go with X's level and not with y's."""
     if (level == logged).all() or (np.sort(level) != np.sort(logged)).any():
         return False
-    x = tame(schema.people(table).features).T.astype(float)
+    x = clip_features(schema.people(table).features).T.astype(float)
     if not x.shape[1]:
         return True
     targets = [one_hot(each, len(schema.levels)).T for each in (level, logged)]

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from .._fitting import one_thread
-from .._params import check_params
+from .._core.params import check_params
+from .._numerics.fitting import one_thread
 from .._typing import Column
 from ._estimate import Diagnostics, Estimate
-from ._pool import Pool, read_pool, reading
+from ._sample import EvaluationSample, read_sample, reading
 
 
 @dataclass(frozen=True)
@@ -176,7 +176,7 @@ def _values(
 ) -> list[PolicyValue]:
     """Value each policy, and last the logged one."""
     check_params(objective=objective, untreated_outcome=untreated_outcome)
-    pool = read_pool(
+    pool = read_sample(
         X, y, *reading(policies, X, manipulable, levels, cutpoints), cost, random_state
     )
     offers = [pool.offers(policy) for policy in policies]
@@ -187,7 +187,9 @@ def _values(
     return [_result(pool, estimate, found, logged[0]) for estimate, found in results]
 
 
-def _result(pool: Pool, estimate: Estimate, found: Diagnostics, logged: Estimate) -> PolicyValue:
+def _result(
+    pool: EvaluationSample, estimate: Estimate, found: Diagnostics, logged: Estimate
+) -> PolicyValue:
     gain = estimate - logged
     gain_interval = (0.0, 0.0) if estimate is logged else gain.interval
     mix = pd.Series(

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._fitting import one_thread
-from .._log import log_table
-from .._params import check_params
-from .._rows import Rows, fingerprint
+from .._core.params import check_params
+from .._core.sample import Sample, fingerprint
+from .._estimation.value_model import ValueModel
+from .._io.log import log_table
+from .._numerics.fitting import one_thread
+from .._outcome.regression import check_arms, fit_effects
 from .._typing import Array, Column
-from .._value import Models
 from ..behavior._response import fit_response
-from ..effects._model import check_arms, fit_effects
 from ._estimate import Evaluator, Fold, arrival_probability
 from ._permuted import level_restored
-from ._pool import Pool, read_pool, reading
+from ._sample import EvaluationSample, read_sample, reading
 
 _MOST_UNSUPPORTED = 0.5
 _CACHED_FOLDS = 32
@@ -75,14 +75,14 @@ class PolicyScorer:
         random_state: Any = 0,
     ) -> None:
         check_params(objective=objective, untreated_outcome=untreated_outcome)
-        pool = read_pool(X, y, manipulable, levels, cutpoints, cost, random_state)
+        pool = read_sample(X, y, manipulable, levels, cutpoints, cost, random_state)
         check_arms(pool.rows, untreated_outcome)
         with one_thread():
             self._response = fit_response(pool.rows, None, np.random.default_rng(pool.seed))
             self._pool = replace(pool, rows=self._response.with_origins(pool.rows))
             self._evaluator = self._pool.evaluator([], untreated_outcome, self._response.since)
         self._objective, self._untreated_outcome = objective, untreated_outcome
-        self._models: dict[bytes, Models] = {}
+        self._models: dict[bytes, ValueModel] = {}
 
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
         """Estimate a policy's value on one fold.
@@ -103,7 +103,7 @@ class PolicyScorer:
         """
         schema, known = self._pool.schema, self._pool.rows
         table, log = schema.read_log(schema.table(X), y)
-        fold = Pool.of(schema, level_restored(schema, table, log, y), log, 0)
+        fold = EvaluationSample.of(schema, level_restored(schema, table, log, y), log, 0)
         source = _find(fold.rows, known)
         if (source >= 0).all():
             # The evaluator keeps the true features, even where the candidate saw shuffled ones.
@@ -122,14 +122,14 @@ class PolicyScorer:
                 evaluator, fold.offers(estimator), "Add a pilot; see offers(explore=)."
             )
 
-    def _without(self, positions: Array) -> Models:
+    def _without(self, positions: Array) -> ValueModel:
         excluded = np.isin(np.arange(len(self._pool.rows)), positions)
         name = np.packbits(excluded).tobytes()
         if name not in self._models:
             rng = np.random.default_rng(self._pool.seed)
             effects = fit_effects(self._pool.rows[~excluded], rng, None, self._untreated_outcome)
             recent = dict(list(self._models.items())[1 - _CACHED_FOLDS :])
-            models = Models.of(self._response, effects, self._objective, self._pool.rows)
+            models = ValueModel.of(self._response, effects, self._objective, self._pool.rows)
             self._models = recent | {name: models}
         return self._models[name]
 
@@ -142,7 +142,7 @@ def score(learner: Any, X: Any, y: Any) -> float:
         level_restored(schema, table, log, y).data,
         log_table(y).take(np.flatnonzero(log.filled)).data,
     )
-    pool = read_pool(X, y, *reading([learner], X, None, None, None), params["cost"], 0)
+    pool = read_sample(X, y, *reading([learner], X, None, None, None), params["cost"], 0)
     with one_thread():
         evaluator = pool.cross_fitted(
             params.get("objective", "effect"), params["untreated_outcome"]
@@ -164,7 +164,7 @@ def _sure_value(evaluator: Evaluator, offers: Array, advice: str) -> float:
     return estimate.value
 
 
-def _find(rows: Rows, known: Rows) -> Array:
+def _find(rows: Sample, known: Sample) -> Array:
     """Give each row's position among the known ones, or -1, allowing X or outcomes to differ."""
     for fields in (("features", "outcome"), ("outcome",), ("features",)):
         theirs, ours = (_identities(each, fields) for each in (known, rows))
@@ -175,7 +175,7 @@ def _find(rows: Rows, known: Rows) -> Array:
     return source
 
 
-def _identities(rows: Rows, fields: tuple[str, ...]) -> pd.MultiIndex:
+def _identities(rows: Sample, fields: tuple[str, ...]) -> pd.MultiIndex:
     """Name rows by their content, numbering those that are alike."""
     extra = (np.nan_to_num(getattr(rows, field)) for field in fields)
     content = pd.Series(fingerprint(rows.offers, rows.level, rows.treatment, *extra))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from .._log import read_log
+from .._io.log import read_log
 from ._base import (
     INK,
     LITERAL,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .. import _deploy
-from .._asking import our_policy
+from .._io.adapter import our_policy
 from . import _planner
 from ._checks import check_count, check_number, check_option
 from ._choice import Chooser, pick

@@ -30,7 +30,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from skstrategic import autodiff as ad
-from skstrategic._affine import check_scalers, scale_and_shift
+from skstrategic._numerics.affine import check_scalers, scale_and_shift
 from skstrategic.behavior import _gradients
 from skstrategic.behavior._gradients import (
     check_differentiable,

@@ -3,7 +3,7 @@ import pytest
 from worlds import OLD_CUTOFF, TOP_ONLY, Rule, height, ladder, learner
 
 from skstrategic import PolicyScorer, compare_policies, policy_value
-from skstrategic.evaluation._pool import read_pool
+from skstrategic.evaluation._sample import read_sample
 
 RAMP = Rule(lambda X: 0.2 + 0.4 * height(X))
 POLICIES = {"top": TOP_ONLY, "ramp": RAMP, "everyone": Rule(lambda X: 1), "old": OLD_CUTOFF}
@@ -39,7 +39,7 @@ def test_the_diagnostics_match_the_truth(world, pilot):
 
 
 def test_the_estimate_matches_a_plain_loop(pilot):
-    pool = read_pool(*pilot, None, None, None, 0.5, 0)
+    pool = read_sample(*pilot, None, None, None, 0.5, 0)
     evaluator, shown, terms = pool.cross_fitted("effect", None), pool.offers(RAMP), []
     fold = evaluator.folds[0]
     for i in fold.positions[:40]:
@@ -48,7 +48,7 @@ def test_the_estimate_matches_a_plain_loop(pilot):
             fold.models.forecasts(row.people)[0],
             fold.models.effects.outcomes(row.features),
         )
-        new, old = (forecast.flows(o)[..., 0] for o in (shown[:, [i]], row.offers))
+        new, old = (forecast.transitions(o)[..., 0] for o in (shown[:, [i]], row.offers))
         effect, u, p = outcomes.effect.table()[..., 0], row.level[0], row.propensity[0]
         direct = sum(
             new[s, k] * shown[k, i] * (effect[s, k] - 0.5) for s in range(3) for k in range(3)
@@ -63,13 +63,13 @@ def test_the_estimate_matches_a_plain_loop(pilot):
 
 
 def test_the_correction_repairs_a_wrong_effect_model(world, monkeypatch):
-    from skstrategic.effects._model import EffectModel
+    from skstrategic._outcome.regression import OutcomeRegression
 
     def halved(self, surface, extra, centre):
-        return original(self, surface._replace(native=surface.native / 2), extra, centre)
+        return original(self, surface._replace(non_mover=surface.non_mover / 2), extra, centre)
 
-    original = EffectModel._in_units
-    monkeypatch.setattr(EffectModel, "_in_units", halved)
+    original = OutcomeRegression._in_units
+    monkeypatch.setattr(OutcomeRegression, "_in_units", halved)
     result = policy_value(RAMP, *world.deploy([0.2, 0.6, 0.8], 6000, 0))
     assert result.value == pytest.approx(world.value(RAMP), rel=0.15)
 

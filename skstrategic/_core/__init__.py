@@ -1,0 +1,1 @@
+"""The data, the task, the models' interfaces and the value formula."""

@@ -1,0 +1,1 @@
+"""What solvers and evaluators know of a log: fitted models, overlap and the buffer."""

@@ -1,0 +1,1 @@
+"""The boundary: the only place that knows frames, labels and the log."""

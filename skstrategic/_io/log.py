@@ -1,0 +1,197 @@
+"""Check a log and turn it into arrays."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from .._typing import Array
+from .levels import Levels, at_level, check_level_count, key, look_up
+from .table import Table, is_missing, parse_numbers, plain, preview
+
+OFFER = "offer_"
+_LOCAL_DATE = re.compile(r"^\d\d?[-/.]\d|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
+_ROUNDING = 1e-6  # how far outside [0, 1] arithmetic may have left an offer
+
+
+@dataclass(frozen=True)
+class Log:
+    """A checked log. People lie along the last axis; ``filled`` marks rows that are not blank."""
+
+    levels: Levels
+    level: Array
+    offers: Array
+    treatment: Array
+    outcome: Array
+    round: Array | None
+    id: Array | None
+    filled: Array
+
+
+def read_log(y: Any, levels: Any = None) -> Log:
+    """Read ``y``, taking the levels from its columns unless they are given."""
+    table = log_table(y)
+    filled = _filled_rows(table)
+    if not filled.all():
+        table = table.take(np.flatnonzero(filled))
+    reported = table.columns[log_column(table, "level")]
+    levels, positions = _offer_columns(table, reported, levels)
+    level = levels.codes(reported, "y column 'level'")
+    offers = np.array([check_offers(table.numbers(j), table.label(j)) for j in positions])
+    treatment = _treatment(table.columns[log_column(table, "treatment")])
+    _check_possible(treatment, at_level(offers, level), levels.labels[level])
+    outcome = table.numbers(log_column(table, "outcome"))
+    rounds, ids = (_optional(table, name) for name in ("round", "id"))
+    if rounds is not None:
+        rounds = _ranks(rounds, table.declared_order(log_column(table, "round")))
+    return Log(levels, level, offers, treatment, outcome, rounds, ids, filled)
+
+
+def log_table(y: Any) -> Table:
+    """Refuse anything but a frame with named columns."""
+    if nw.dependencies.is_into_dataframe(y) and (table := Table(y, "y")).names:
+        return table
+    got = "None" if y is None else f"a {type(y).__name__} of shape {np.asarray(y).shape}"
+    raise ValueError(
+        "y should be a log: a frame with the columns 'level', 'treatment', 'outcome' and "
+        f"'offer_<level>'. Got {got}, without column names. Build the log with make_log."
+    )
+
+
+def log_column(table: Table, name: str) -> int:
+    """Find a column of the log, whatever its case and padding."""
+    found = _matches(table, name)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise ValueError(f"y has {len(found)} columns named {name!r}. Keep one.")
+    hint = " If it came from a file, check the separator." if table.n_columns == 1 else ""
+    raise ValueError(
+        f"y has no column {name!r}; its columns are {preview(table.names)}. "
+        f"Build the log with make_log.{hint}"
+    )
+
+
+def check_offers(offers: Array, label: str) -> Array:
+    """Refuse offers that are not probabilities."""
+    bad = ~((offers >= -_ROUNDING) & (offers <= 1 + _ROUNDING))
+    if bad.any():
+        raise ValueError(
+            f"{label} holds {plain(offers[bad][0])!r}, but every offer must be a probability in "
+            "[0, 1]. Divide percentages by 100, and rebuild missing offers with "
+            "make_log(policy=...)."
+        )
+    return np.clip(offers, 0, 1)
+
+
+def _matches(table: Table, name: str) -> list[int]:
+    names = table.names or []
+    return [j for j, header in enumerate(names) if header.strip().casefold() == name]
+
+
+def _filled_rows(table: Table) -> Array:
+    """Spreadsheets leave rows with nothing in them."""
+    blank = np.ones(table.n_rows, bool)
+    for name in ("level", "treatment", "outcome"):
+        blank[blank] = is_missing(table.columns[log_column(table, name)][blank])
+    return ~blank
+
+
+def _offer_columns(table: Table, reported: Array, given: Any) -> tuple[Levels, list[int]]:
+    """Pair each level, in order, with the position of its offers."""
+    headers = {j: name.strip() for j, name in enumerate(table.names or [])}
+    suffixes = {
+        j: h[len(OFFER) :].strip() for j, h in headers.items() if h.lower().startswith(OFFER)
+    }
+    seen = pd.unique(reported[~is_missing(reported)])
+    if len(seen) > 4 * len(suffixes):
+        check_level_count(len(seen), "y column 'level'")
+    if not suffixes:
+        raise ValueError(
+            "y has no 'offer_<level>' columns. Rebuild them from the rule that was in force with "
+            "make_log(X, outcome=..., treatment=..., policy=old_model)."
+        )
+    suffixes = {j: s for j, s in suffixes.items() if _is_offer(table.columns[j], s, seen)}
+    names = np.array(list(suffixes.values()), dtype=object)
+    levels = Levels(infer_levels(names, seen) if given is None else given)
+    found = look_up(names, levels.labels.tolist())
+    counts = np.bincount(found[found >= 0], minlength=len(levels))
+    if (counts != 1).any() or (found < 0).any():
+        raise ValueError(
+            f"y needs exactly one offer column for each of the levels {preview(levels.labels)}, "
+            f"but has {preview([headers[j] for j in suffixes])}. Give every level its column, and "
+            "rename other columns that start with 'offer_'."
+        )
+    return levels, [list(suffixes)[i] for i in np.argsort(found)]
+
+
+def _is_offer(values: Array, suffix: str, seen: Array) -> bool:
+    """Tell the column of a level from a bystander such as ``offer_id``."""
+    keys = [key(label) for label in seen]
+    if key(suffix) in keys or isinstance(key(suffix), float):
+        return True
+    numbers = parse_numbers(values[:1000])
+    named = any(isinstance(label, str) for label in keys)
+    return named and bool(((numbers >= 0) & (numbers <= 1)).all())
+
+
+def infer_levels(suffixes: Array, seen: Array) -> list[Any]:
+    """Sort numbers; keep names in the order of the columns, spelt as they were reported."""
+    keys: list[Any] = [key(suffix) for suffix in suffixes]
+    if all(isinstance(number, float) for number in keys):
+        whole = all(number.is_integer() for number in keys)
+        return sorted({int(k) if whole else float(s) for k, s in zip(keys, suffixes)})
+    found = look_up(suffixes, seen.tolist())
+    return list(dict.fromkeys(seen[i] if i >= 0 else s for i, s in zip(found, suffixes)))
+
+
+def _treatment(values: Array) -> Array:
+    codes = look_up(values, [0, 1])
+    if codes.min() < 0:
+        raise ValueError(
+            f"y column 'treatment' holds {plain(values[codes.argmin()])!r} in row "
+            f"{codes.argmin()}, but must be 0 or 1. For other labels, say which one means "
+            "treated with make_log(..., treated=...)."
+        )
+    return codes.astype(bool)
+
+
+def _check_possible(treatment: Array, propensity: Array, labels: Array) -> None:
+    impossible = propensity == ~treatment
+    if impossible.any():
+        row = impossible.argmax()
+        raise ValueError(
+            f"Row {row} of y has treatment {int(treatment[row])}, which its "
+            f"'{OFFER}{labels[row]}' of {propensity[row]:g} made impossible "
+            f"({impossible.sum()} such rows). Log the offers that were really in force, and "
+            "leave out decisions that overrode them."
+        )
+
+
+def _optional(table: Table, name: str) -> Array | None:
+    if not _matches(table, name):
+        return None
+    values = table.columns[log_column(table, name)]
+    if (missing := is_missing(values)).any():
+        raise ValueError(
+            f"y column {name!r} is missing in row {missing.argmax()}. Fill it in, or drop it."
+        )
+    return values
+
+
+def _ranks(rounds: Array, declared: list[Any] | None) -> Array:
+    """Number the rounds 0, 1, ... in their own order, in which "r2" comes before "r10"."""
+    codes, distinct = pd.factorize(rounds)
+    order = parse_numbers(distinct) if declared is None else look_up(distinct, declared)
+    if np.isnan(order).any():
+        names = [str(key(value)) for value in distinct]
+        if len(names) > 1 and any(map(_LOCAL_DATE.search, names)):
+            raise ValueError(
+                f"y column 'round' holds {preview(distinct)}, whose order is ambiguous. Convert "
+                "it to dates, or write it as 2027-01-31."
+            )
+        order = np.array([re.sub(r"\d+", lambda run: run[0].zfill(20), name) for name in names])
+    return np.unique(order, return_inverse=True)[1][codes]

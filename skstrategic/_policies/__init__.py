@@ -1,0 +1,1 @@
+"""Policy classes, and the random variation of their offers."""

@@ -1,0 +1,139 @@
+"""Find a few menus of offers, among which everyone has one that is nearly their best."""
+
+from itertools import product
+
+import numpy as np
+
+from .. import autodiff as ad
+from .._core.constraints import Constraints
+from .._io.levels import one_hot
+from .._numerics.network import Adam, norm
+from .._typing import Array, Traced
+from ..behavior._mixture import SHARPEST
+from .objective import PessimisticObjective
+
+_MOST_MENUS = 40
+_RESTARTS = 128
+_SCREENED = 768
+_ANNEALING = list(zip(np.geomspace(0.07, 0.01, 20), np.geomspace(12, 120, 20)))
+_LEVEL = 1e-3  # a slope too slight to follow
+_WORTHWHILE = 1e-4  # the least gain, in typical stakes, for which a menu is added
+
+
+def find_menus(
+    objective: PessimisticObjective,
+    constraints: Constraints,
+    known: Array | None,
+    rng: np.random.Generator,
+) -> tuple[Array, float]:
+    """Return menus of shape (K, n_menus), and what the doubt in the models costs in value.
+
+    Gradients alone get stuck, as a staircase and a single step are separate peaks. So a few
+    people each climb from the best of many simple shapes, and their results join the candidates.
+    """
+    restarts = objective[:_RESTARTS]
+    shapes = _distinct(constraints.project(_shapes(restarts, constraints)))
+    ranked = np.argsort(-restarts.plain_table(shapes), axis=0)
+    found = [shapes[:, np.union1d(0, ranked[:3])], *([] if known is None else [known])]
+    if not constraints.binary:
+        # Half start from their best shape, and the rest from a runner-up.
+        rank = np.minimum(rng.geometric(0.5, len(restarts)) ** 2, len(ranked)) - 1
+        everyone = np.arange(len(restarts))
+        climbed = projected_ascent(
+            restarts, shapes[:, ranked[rank, everyone]], everyone, constraints, _ANNEALING, rng
+        )[0]
+        found += [np.maximum.accumulate(climbed), climbed]
+    candidates = _distinct(np.hstack(found))
+    screened = objective[:_SCREENED]
+    appraisal = screened.value_draws(candidates)
+    table, some = screened.cautious(appraisal), objective[: 2 * _SCREENED]
+    menus, doubt = candidates[:, _cover(table)], appraisal.doubt(table.argmax(axis=0))
+    # Gradients know nothing of caution, so the tuned menus must beat the ones they came from.
+    tuned = polish(some, menus, some.table(menus).argmax(axis=0), constraints, rng)[0]
+    menus = _distinct(np.hstack([menus, tuned]))
+    return menus[:, _cover(some.table(menus))], doubt
+
+
+def polish(
+    objective: PessimisticObjective,
+    menus: Array,
+    chosen: Array,
+    constraints: Constraints,
+    rng: np.random.Generator,
+) -> tuple[Array, float]:
+    """Tune each menu to the people who get it; also give the size of the last gradient."""
+    rates = np.zeros(1) if constraints.binary else np.geomspace(0.025, 0.004, 18)
+    tuned, slope = projected_ascent(
+        objective, menus, chosen, constraints, [(rate, SHARPEST) for rate in rates], rng
+    )
+    return np.hstack([menus[:, :1], tuned[:, 1:]]), slope  # the first menu stays empty
+
+
+def projected_ascent(
+    objective: PessimisticObjective,
+    menus: Array,
+    chosen: Array,
+    constraints: Constraints,
+    schedule: list[tuple[float, float]],
+    rng: np.random.Generator,
+) -> tuple[Array, float]:
+    """Ascend the value, one step for each pair of a learning rate and a sharpness."""
+    optimiser, size = Adam(memory=0.9), min(len(chosen), 512)
+    for draw, (rate, sharpness) in enumerate(schedule):
+        rows = rng.choice(len(chosen), size, replace=False)
+        who = one_hot(chosen[rows], menus.shape[1])
+
+        def value(
+            menus: Traced,
+            rows: Array = rows,
+            who: Array = who,
+            draw: int = draw,
+            sharpness: float = sharpness,
+        ) -> Traced:
+            return objective.sample(menus @ who, rows, draw, sharpness).mean()
+
+        _, (gradient,) = ad.value_and_grad(value, menus)
+        gradient = gradient * ((menus > 0) | (gradient > 0)) * ((menus < 1) | (gradient < 0))
+        if sharpness == SHARPEST and norm([gradient]) < _LEVEL:
+            break
+        menus = constraints.project(optimiser.step([menus], [gradient], rate)[0])
+    return menus, norm([gradient])
+
+
+def _shapes(objective: PessimisticObjective, constraints: Constraints) -> Array:
+    """List nothing, the cutoffs, and for each level a spike, steps, and slopes around it.
+
+    The slopes follow the fitted costs: a gentle one deters moving and a steep one rewards it.
+    """
+    n_levels, gain = len(constraints.groups), objective.best.gain.diagonal().T
+    tops = np.unique(
+        np.r_[np.linspace(0, n_levels - 1, 10).round().astype(int), constraints.firsts[:10]]
+    )
+    above, cost = np.arange(n_levels)[:, None] - tops, objective.best.logit.cost[:, tops, 0]
+    shapes = [np.zeros((n_levels, 1)), gain > 0, gain == gain.max(axis=0), above <= 0]
+    for height, steepness in product([1, 0.75, 0.5, 0.25], [0.65, 1.3, 2, 1e3]):
+        slopes = height - steepness * cost
+        shapes += [slopes, np.where(above > 0, height, slopes)]
+    shapes.append(np.where(objective.tether, objective.anchor, gain > 0))
+    if constraints.binary and len(constraints.firsts) <= 7:
+        shapes.append(
+            np.array(list(product([0, 1], repeat=len(constraints.firsts)))).T[constraints.groups]
+        )
+    return np.hstack([*shapes, above == 0, above >= 0])
+
+
+def _distinct(menus: Array) -> Array:
+    """Drop near copies, keeping the order."""
+    return menus[:, np.sort(np.unique((menus * 50).round(), axis=1, return_index=True)[1])]
+
+
+def _cover(table: Array) -> list[int]:
+    """Start from offering nothing, and keep adding the menu that adds most."""
+    chosen, best = [0], table[0]
+    while len(chosen) < _MOST_MENUS:
+        gains = np.maximum(table - best, 0).mean(axis=1)
+        if gains.max() < _WORTHWHILE:
+            break
+        chosen.append(int(gains.argmax()))
+        best = np.maximum(best, table[chosen[-1]])
+    return chosen
