@@ -15,6 +15,7 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 doc: $(VENV)/has-doc
 	$(BIN)/sphinx-build -W --keep-going -q doc doc/_build

@@ -31,7 +31,7 @@ def calls(X, y, path):
     yield "partial_fit", lambda: copy(learner).partial_fit(X[:3000], y[:3000])
     yield (
         "update_outcomes",
-        lambda: copy(learner).update_outcomes(late[late.id.isin(learner._state.buffer.rows.id)]),
+        lambda: copy(learner).update_outcomes(late[late.id.isin(learner._state.buffer.sample.id)]),
     )
     yield "predict_proba", lambda: learner.predict_proba(X)
     yield "predict_proba, 1 row", lambda: learner.predict_proba(X[:1])

@@ -17,7 +17,7 @@ from timing import seconds
 
 from skstrategic import StrategicPolicyLearner
 from skstrategic import autodiff as ad
-from skstrategic._estimation.value_model import expected_value
+from skstrategic._core.value import expected_value
 from skstrategic._numerics.network import forward, mean_and_grad
 from skstrategic.simulation import make_synthetic
 

@@ -1,32 +1,36 @@
 """The scikit-learn surface that the learner and its rivals share."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, Self
 
-import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from ._core.constraints import Constraints
-from ._core.params import check_params
+from ._core.params import check_params, snapshot
+from ._core.problem import Problem
 from ._estimation.buffer import ReplayBuffer, remember
-from ._io.levels import at_level
+from ._estimation.models import ModelChoice, check_arms, check_models
+from ._fitted import EffectModel, behavior_model, cate_estimator
 from ._io.log import log_column, log_table
+from ._io.records import check_costs
 from ._io.schema import Schema, fit_schema, id_keys
 from ._io.serving import PolicyMixin, fitted_attributes
-from ._numerics.fitting import as_generator, new_seed, one_thread
-from ._outcome.econml import nested_params, with_params
-from ._outcome.regression import check_arms
-from ._solvers.state import Run, Settings, Solver, State
+from ._numerics.fitting import as_generator, constructor_params, new_seed, one_thread
+from ._outcome.econml import with_params
+from ._solvers.state import LearnerState, Run, Settings, Solver
 from ._typing import Array
 from .evaluation._scorer import score
 
 _NESTED = "cate_estimator__"
-_STRUCTURE = ("manipulable", "levels", "cutpoints", "solver")
+_READING = ("manipulable", "levels", "cutpoints", "preprocessor")  # these shape the buffer
+_RULES = ("monotone", "binary_offers", "max_treated", "ineligible")
+_TUNING = ("alpha", "learning_rate", "exploration", "warmup_rounds")
 _HISTORY = [
     "round",
     "n_samples",
@@ -40,14 +44,17 @@ _HISTORY = [
 
 
 class BaseLearner(PolicyMixin, BaseEstimator):
-    """Reads logs, keeps the memory, and hands both to a solver."""
+    """Reads logs, keeps the replay buffer, and hands both to a solver."""
 
-    _state: State
+    cate_estimator: Any
+    random_state: Any
+    _state: LearnerState
+    _settings: Settings
     _seed: int
-    _structure: str
+    _snapshots: dict[str, Any]
     _reports: tuple[dict[str, float], ...]
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a log that pools any number of rounds, forgetting all else.
 
         Parameters
@@ -56,17 +63,20 @@ class BaseLearner(PolicyMixin, BaseEstimator):
             People, with the level they reported.
         y : dataframe
             The log; see :func:`skstrategic.make_log`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many people each row stands for; it fills the log's column of that name.
 
         Returns
         -------
         self
             The learner, holding the policy to publish next.
         """
-        return self._learn(X, y, resume=False, pooled=True)
+        return self._learn(X, y, sample_weight, resume=False, pooled=True)
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a round, and move to the policy to publish next.
 
+        Settings changed since the last round apply to all that is remembered, or are refused.
         If this fails or is interrupted, the learner stays as it was.
 
         Parameters
@@ -75,13 +85,15 @@ class BaseLearner(PolicyMixin, BaseEstimator):
             The round's people, with the level they reported.
         y : dataframe
             The round's log. Outcomes may be pending.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many people each row stands for; it fills the log's column of that name.
 
         Returns
         -------
         self
             The learner, holding the policy to publish next.
         """
-        return self._learn(X, y, resume=self.__sklearn_is_fitted__(), pooled=False)
+        return self._learn(X, y, sample_weight, resume=self.__sklearn_is_fitted__(), pooled=False)
 
     def update_outcomes(self, y: Any) -> Self:
         """Supply outcomes that arrived late, and update the policy.
@@ -103,10 +115,8 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         table, params = log_table(y), self._checked(resume=True)
         ids = id_keys(table.columns[log_column(table, "id")])
         buffer = self._state.buffer.with_outcomes(ids, table.numbers(log_column(table, "outcome")))
-        if isinstance(params["cost"], str) and params["cost"] != self._schema.cost:
-            raise ValueError("A new cost column needs new rows: call partial_fit or fit first.")
-        schema = self._schema.with_costs(params["cost"], params.get("ineligible"))
-        return self._solve(params, schema, buffer, self._seed, self._state, pooled=False)
+        settings, seed = _settings(params, self._schema), self._seed_for(resume=True)
+        return self._solve(self._schema, buffer, settings, seed, resume=True, pooled=False)
 
     def effect(self, X: Any) -> Array:
         """Estimate what treating each person adds to their outcome, before its cost.
@@ -121,11 +131,44 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         ndarray of shape (n_samples,)
             The conditional average treatment effect.
         """
-        table = self._table(X)
-        effects = self._state.effects.effect(self._schema.people(table).features)
-        return at_level(effects, self._schema.column.read(table))
+        return self._effect_model().effect(X)
 
-    def score(self, X: Any, y: Any) -> float:
+    def effect_interval(self, X: Any, confidence_level: float = 0.95) -> tuple[Array, Array]:
+        """Give an interval around each person's :meth:`effect`.
+
+        With a ``cate_estimator`` it is that estimator's own, and one that has none is refused.
+
+        Parameters
+        ----------
+        X : array-like or dataframe of shape (n_samples, n_features)
+            People, taken to be really at the level they report.
+        confidence_level : float, default=0.95
+            The coverage of each interval on its own.
+
+        Returns
+        -------
+        low, high : ndarray of shape (n_samples,)
+            The ends of the intervals.
+        """
+        return self._effect_model().effect_interval(X, confidence_level)
+
+    def cate_inputs(self, X: Any) -> Any:
+        """Give people in the form that ``cate_estimator_`` takes, to call its own methods.
+
+        Parameters
+        ----------
+        X : array-like or dataframe of shape (n_samples, n_features)
+            People, with the columns seen in fit.
+
+        Returns
+        -------
+        array-like or dataframe
+            For an estimator that the learner fitted, named indicators of the levels and then the
+            encoded features. The default model and frozen ones take X as it is.
+        """
+        return self._effect_model()._inputs(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Estimate the policy's value once people have responded.
 
         This is :func:`skstrategic.policy_value` with the learner's ``cost`` and ``objective``,
@@ -138,13 +181,15 @@ class BaseLearner(PolicyMixin, BaseEstimator):
             People, with the level they reported.
         y : dataframe
             Their log.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many people each row stands for; it fills the log's column of that name.
 
         Returns
         -------
         float
             The value per person, in the outcome's units.
         """
-        return score(self, X, y)
+        return score(self, X, y, sample_weight)
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -165,7 +210,9 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         dict
             Values by name.
         """
-        nested = nested_params(self.cate_estimator) if deep else {}
+        estimator = self.cate_estimator
+        has_own = hasattr(estimator, "fit") and not isinstance(estimator, FrozenEstimator | type)
+        nested = constructor_params(estimator) if deep and has_own else {}
         return super().get_params(deep) | {_NESTED + name: v for name, v in nested.items()}
 
     def set_params(self, **params: Any) -> Self:
@@ -201,78 +248,95 @@ class BaseLearner(PolicyMixin, BaseEstimator):
     def _solver(self) -> Solver:
         raise NotImplementedError
 
+    def _effect_model(self) -> EffectModel:
+        self._check_fitted()
+        return EffectModel(self._schema, self._state.outcome)
+
+    def _changed(self, names: Any = None) -> list[str]:
+        """List the settings that differ from those of the last update."""
+        names = self._snapshots.keys() & (names or self._snapshots)
+        return sorted(n for n in names if snapshot(getattr(self, n)) != self._snapshots[n])
+
+    def _check_current(self, rules_only: bool = False) -> None:
+        self._check_fitted()
+        if changed := self._changed(_RULES if rules_only else None):
+            raise ValueError(
+                f"{', '.join(changed)} changed after this policy was learned, so the policy does "
+                "not follow it yet. Set it back, or call fit, partial_fit or update_outcomes first."
+            )
+
     def _checked(self, resume: bool) -> dict[str, Any]:
-        """Check the parameters, and that none which shape the memory has changed."""
+        """Check the parameters, and that none which shape the buffer has changed."""
         params = self.get_params(deep=False)
         check_params(**params)
-        if resume and _structure(params) != self._structure:
+        check_models(params.get("behavior_model"), params["cate_estimator"])
+        if resume and (changed := self._changed([*_READING, "solver"])):
             raise ValueError(
-                f"One of {', '.join(_STRUCTURE)} has changed since the last round. Set it back, "
-                "or call fit on the pooled log to start afresh."
+                f"{changed[0]} has changed since the last round. Set it back, or call fit on the "
+                "pooled log to start afresh."
             )
         return params
 
-    def _learn(self, X: Any, y: Any, resume: bool, pooled: bool) -> Self:
+    def _seed_for(self, resume: bool) -> int:
+        if resume and not self._changed(["random_state"]):
+            return self._seed
+        return new_seed(as_generator(self.random_state, "learn"))
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, resume: bool, pooled: bool) -> Self:
         params = self._checked(resume)
         if resume:
-            schema, previous, seed = self._schema, self._state, self._seed
-            table, log = schema.read_log(self._table(X), y)
+            schema, earlier = self._schema, self._state.buffer
+            table, log = schema.read_log(self._table(X), y, sample_weight)
         else:
-            names = ("manipulable", "levels", "cutpoints", "preprocessor")
-            schema, table, log = fit_schema(X, y, *(params.get(name) for name in names))
-            previous, seed = None, new_seed(as_generator(params["random_state"], "learn"))
-        schema = schema.with_costs(params["cost"], params.get("ineligible"))
-        rng = np.random.default_rng([seed, previous.buffer.n_rounds if previous else 0])
-        buffer = remember(previous.buffer if previous else None, schema.rows(table, log), rng)
-        return self._solve(params, schema, buffer, seed, previous, pooled)
+            reading, earlier = {name: params[name] for name in _READING}, None
+            schema, table, log = fit_schema(X, y, **reading, sample_weight=sample_weight)
+        batch, settings = schema.sample(table, log), _settings(params, schema)
+        check_costs(batch, settings.problem)
+        settings.problem.constraints.eligible(batch)  # refuses a bad flag in any row
+        seed = self._seed_for(resume)
+        rng = np.random.default_rng([seed, earlier.n_rounds if earlier else 0])
+        return self._solve(schema, remember(earlier, batch, rng), settings, seed, resume, pooled)
 
     def _solve(
         self,
-        params: dict[str, Any],
         schema: Schema,
         buffer: ReplayBuffer,
+        settings: Settings,
         seed: int,
-        previous: State | None,
+        resume: bool,
         pooled: bool,
     ) -> Self:
-        settings = _settings(params, schema)
-        check_arms(buffer.rows, settings.untreated_outcome)
-        if not isinstance(settings.cost, str):
-            buffer = buffer.with_cost(settings.cost)
-        rng = np.random.default_rng([seed, buffer.n_rounds, 1])
+        check_arms(buffer.sample, settings.problem.untreated_outcome)
+        previous, changed = (self._state, set(self._changed())) if resume else (None, set())
+        rng, params = np.random.default_rng([seed, buffer.n_rounds, 1]), self.get_params(deep=False)
         with (
             one_thread(),
-            tqdm(desc=f"Round {buffer.n_rounds}", disable=not params.get("verbose")) as progress,
+            tqdm(desc=f"Round {buffer.n_rounds}", disable=not params.pop("verbose", 0)) as progress,
         ):
-            state = self._solver()(previous, buffer, settings, Run(rng, pooled, progress))
-        earlier = [r for r in self._reports if r["round"] < buffer.n_rounds] if previous else []
+            state = self._solver()(previous, buffer, settings, Run(rng, pooled, changed, progress))
+        earlier = [r for r in self._reports if r["round"] < buffer.n_rounds] if resume else []
+        report = {"round": buffer.n_rounds, "n_samples": buffer.n_seen} | state.report
         learned = fitted_attributes(schema, state.policy) | {
             "_state": replace(state, buffer=state.buffer.trimmed()),
+            "_settings": settings,
             "_seed": seed,
-            "_structure": _structure(params),
-            "_reports": (
-                *earlier,
-                {"round": buffer.n_rounds, "n_samples": buffer.n_seen} | state.report,
-            ),
-            "cate_estimator_": state.effects.cate.estimator
-            if state.effects.cate
-            else state.effects,
-            "behavior_model_": state.behavior_model,
+            "_snapshots": snapshot(params),
+            "_reports": (*earlier, report),
+            "cate_estimator_": cate_estimator(schema, state.outcome),
+            "behavior_model_": behavior_model(schema, state.behavior),
         }
         # One assignment, so that an interruption leaves either the old learner or the new.
         self.__dict__ = {k: v for k, v in vars(self).items() if k != "feature_names_in_"} | learned
         return self
 
 
-def _structure(params: dict[str, Any]) -> str:
-    return str(joblib.hash([np.asarray(params.get(name)).tolist() for name in _STRUCTURE]))
-
-
 def _settings(params: dict[str, Any], schema: Schema) -> Settings:
-    chosen = {field.name: params[field.name] for field in fields(Settings) if field.name in params}
-    if chosen.get("hidden_layer_sizes") is not None:
-        chosen["hidden_layer_sizes"] = tuple(np.atleast_1d(chosen["hidden_layer_sizes"]).tolist())
-    monotone, binary = (bool(params.get(name)) for name in ("monotone", "binary_offers"))
-    return Settings(
-        Constraints(schema.groups, monotone, binary, params.get("max_treated")), **chosen
-    )
+    """Sort the parameters; the baselines lack some of them."""
+    monotone, binary, cap, ineligible = (params.get(name) for name in _RULES)
+    constraints = Constraints(schema.groups, bool(monotone), bool(binary), cap, ineligible)
+    task = params.get("objective", "effect"), params["cost"], params["untreated_outcome"]
+    models = ModelChoice.of(schema, params.get("behavior_model"), params["cate_estimator"])
+    sizes = params.get("hidden_layer_sizes")
+    sizes = None if sizes is None else tuple(np.atleast_1d(sizes).tolist())
+    tuning = {name: params[name] for name in _TUNING if name in params}
+    return Settings(Problem(constraints, *task), models, sizes, **tuning)

@@ -7,9 +7,10 @@ import pandas as pd
 
 from ._core.params import check_params
 from ._io.adapter import Answer, ask_policy, our_policy
-from ._io.levels import at_level, key, look_up
+from ._io.levels import key, look_up
 from ._io.log import OFFER, read_log
 from ._io.table import Table, is_missing, preview
+from ._numerics.arrays import at_level
 from ._numerics.fitting import as_generator
 from ._policies.pilot import pilot
 from ._typing import Array, Column
@@ -128,6 +129,8 @@ def decide(
     0      0          0      NaN      0.0      1.0
     1      1          1      NaN      0.0      1.0
     """
+    if (ours := our_policy(policy)) is not None:
+        ours._check_current(rules_only=True)
     answer = ask_policy(policy, X, manipulable, levels, cutpoints, offers)
     if (barred := ~answer.eligible & answer.offers.any(axis=0)).any():
         raise ValueError(

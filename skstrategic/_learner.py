@@ -1,5 +1,6 @@
 """The learner."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from ._base import BaseLearner
-from ._estimation.value_model import ValueModel, fit_models
-from ._io.adapter import read_offers
-from ._solvers.gradient import StrategicGradient, ascend
+from ._estimation.value_model import ValueModel
+from ._fitted import classifier_inputs, predict_reports
+from ._numerics.fitting import one_thread
+from ._solvers.ascent import ascend
+from ._solvers.gradient import StrategicGradient
 from ._solvers.planner import Plan, plan
 from ._solvers.state import Solver
 from ._typing import Array, Column
+from .behavior import ChoiceMixture
 from .evaluation._explain import impact_table, person_table
 
 
@@ -37,10 +41,12 @@ class StrategicPolicyLearner(BaseLearner):
         other columns. Text, missing values and scaling need none.
     cate_estimator : EconML estimator, default=None
         Estimates the effect; it is copied, and given the logged propensities if it can take
-        them. None uses a hierarchical linear model, plus a network if the data call for one.
+        them. One in a ``FrozenEstimator`` is used as it is, on X's own columns. None uses a
+        hierarchical linear model, plus a network if the data call for one.
     behavior_model : classifier, default=None
         Predicts the level from the offers: ``MLPClassifier``, ``GaussianProcessClassifier`` or
-        ``LogisticRegression``, bare or behind scalers, or a registered model. None uses
+        ``LogisticRegression``, bare or behind scalers, or a registered model. One in a
+        ``FrozenEstimator`` is used as it is, on the offers alone. None uses
         :class:`~skstrategic.behavior.ChoiceMixture`, or under ``"spg"`` a small network.
     solver : {"plan", "spg"}, default="plan"
         ``"plan"`` optimises against the fitted models after every round. ``"spg"`` is Algorithm 1
@@ -81,9 +87,11 @@ class StrategicPolicyLearner(BaseLearner):
     levels_ : ndarray of shape (n_levels,)
         The levels, in order.
     cate_estimator_ : object
-        The fitted copy of ``cate_estimator``, or the default effect model.
+        The fitted copy of ``cate_estimator``; see :meth:`cate_inputs`. The default model prints a
+        summary, and has ``effect`` and ``effect_interval``.
     behavior_model_ : estimator
-        The fitted behaviour model; None during the warm-up of ``"spg"``.
+        The fitted behaviour model; see :meth:`behavior_inputs`. None
+        during the warm-up of ``"spg"``.
     history_ : DataFrame
         One row per update. ``value``, ``share_treated`` and ``share_moved`` are forecasts for
         the new policy, and ``gradient_norm`` is the slope of the value where the solver stopped.
@@ -107,6 +115,8 @@ class StrategicPolicyLearner(BaseLearner):
     >>> population.value(learner) > 1.3 * population.cutoff_value()
     True
     """
+
+    behavior_model_: Any
 
     def __init__(
         self,
@@ -170,14 +180,27 @@ class StrategicPolicyLearner(BaseLearner):
         ndarray of shape (n_samples, n_levels)
             The probability of each level.
         """
-        table, schema = self._table(X), self._schema
-        if offers is None:
-            shown = self._offers(table)
-        else:
-            shown = read_offers(offers, table, schema.levels)[schema.groups]
-        return schema.summed(
-            self._models().response.predict(shown, schema.people(table).features)
-        ).T
+        table = self._table(X)
+        offers = self._offers(table)[self._schema.firsts].T if offers is None else offers
+        return predict_reports(self._schema, self._value_model().response, X, offers)
+
+    def behavior_inputs(self, X: Any, offers: Any) -> Array:
+        """Give people and their offers in the form that a classifier in ``behavior_model_`` takes.
+
+        Parameters
+        ----------
+        X : array-like or dataframe of shape (n_samples, n_features)
+            People.
+        offers : array-like of shape (n_samples, n_levels)
+            What they are offered.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_inputs)
+            The offers, and then the encoded features if the classifier was given them.
+        """
+        self._check_fitted()
+        return classifier_inputs(self._schema, self.behavior_model_, X, offers)
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Describe the choice that each person faces, from the level where X has them.
@@ -195,7 +218,7 @@ class StrategicPolicyLearner(BaseLearner):
             move adds to their own offer (``offer_gain``) and to our value (``value_gain``).
         """
         table = self._table(X)
-        return person_table(self._models(), self._schema, table, self._offers(table))
+        return person_table(self._value_model(), self._schema, table, self._offers(table))
 
     def impact(self, X: Any, by: Any = None) -> pd.DataFrame:
         """Sum up what the policy does to a population, before and after it responds.
@@ -214,14 +237,26 @@ class StrategicPolicyLearner(BaseLearner):
             each with ``_before`` and ``_after``.
         """
         table = self._table(X)
-        return impact_table(self._models(), self._schema, table, self._offers(table), by)
+        return impact_table(self._value_model(), self._schema, table, self._offers(table), by)
 
-    def _models(self) -> ValueModel:
+    def _value_model(self) -> ValueModel:
         """Algorithm 1 keeps no model of where people start, so one is fitted when asked for."""
-        if isinstance(self._state, Plan):
-            return self._state.models
-        rng = np.random.default_rng(self._seed)
-        return fit_models(self._state.buffer.rows, self.objective, self.untreated_outcome, rng)
+        state, models = self._state, self._settings.models
+        if isinstance(state, Plan):
+            return state.model
+        if models.behavior_model is not None and state.behavior is not None:
+            models = replace(models, behavior_model=state.behavior)
+        with one_thread():
+            rng = np.random.default_rng(self._seed)
+            return models.fit(state.buffer.sample, self._settings.problem, rng)
+
+    def _checked(self, resume: bool) -> dict[str, Any]:
+        params = super()._checked(resume)
+        if self.solver == "spg" and isinstance(self.behavior_model, ChoiceMixture):
+            raise ValueError("ChoiceMixture needs the default solver, 'plan'. Pass a classifier.")
+        if self.solver == "spg" and self.binary_offers and self.max_treated is not None:
+            raise ValueError("max_treated together with binary_offers needs solver='plan'.")
+        return params
 
     def _solver(self) -> Solver:
         return plan if self.solver == "plan" else partial(ascend, StrategicGradient())

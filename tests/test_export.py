@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import re
 import tracemalloc
 from pathlib import Path
 
@@ -199,7 +200,8 @@ def test_damaged_content_is_refused_or_gives_probabilities(tmp_path_factory, nam
         proba = policy.predict_proba(X)
     except ValueError as error:
         # Some damage leaves a sound policy for another X, and then it is X that is refused.
-        assert ("is damaged: " if stage == "load" else "X ") in str(error)  # noqa: PT017
+        expected = "is damaged: " if stage == "load" else "X |feature names"
+        assert re.search(expected, str(error))  # noqa: PT017
         assert stage == "load" or {*ABOUT_X, "preprocessor"} & set(path)
     else:
         assert ((proba >= 0) & (proba <= 1)).all()
@@ -236,7 +238,7 @@ def test_weights_that_would_overflow_are_refused(tmp_path):
 def test_a_version_1_log_still_opens():
     y = pd.read_csv(DATA / "log-v1.csv")
     model = learner().fit(y[["level", "income"]], y)
-    rows = model._state.buffer.rows
+    rows = model._state.buffer.sample
     assert model.levels_.tolist() == BANDS
     assert (len(rows), rows.round.max(), np.sum(~rows.observed)) == (60, 1, 6)
     assert np.nansum(rows.outcome) == pytest.approx(y.outcome.sum())

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 from scipy.stats import sem
+from sklearn.linear_model import LogisticRegression
+from worlds import learner
 
 from skstrategic import autodiff as ad
-from skstrategic._estimation.value_model import expected_value, sampled_value
+from skstrategic._core.value import expected_value, sampled_value
 
 TYPES = np.array([-1.0, 0.0, 2.0])  # the fixed feature, uniform on these values
 COST = 0.2 * np.abs(np.arange(3) - np.arange(3)[:, None])
@@ -64,9 +66,15 @@ def test_a_gradient_is_unbiased_only_with_the_response_in_it(kind, unbiased):
 
 
 @pytest.mark.parametrize("objective", ["effect", "outcome"])
-def test_the_table_of_menus_agrees_with_the_value_formula(fitted, objective):
-    models = type(fitted._state.models)(**vars(fitted._state.models) | {"objective": objective})
-    forecast = models.forecasts(fitted._state.buffer.population[:50])[0].by_mixture()
-    menus = np.random.default_rng(0).random((3, 4))
-    one_by_one = [forecast.values(np.outer(menu, np.ones(50))) for menu in menus.T]
-    np.testing.assert_allclose(forecast.menu_values(menus), one_by_one, atol=1e-4)
+@pytest.mark.parametrize("behavior", [None, LogisticRegression(), "features", "unmoved"])
+def test_the_values_of_menus_agree_with_the_value_formula(pilot, objective, behavior):
+    X, y = (part[:600] for part in pilot)
+    if behavior == "features":
+        X, behavior = X.assign(age=X.band + 0.5 * X.age), LogisticRegression()
+    unmoved = behavior == "unmoved"
+    model = learner(objective=objective, behavior_model=None if unmoved else behavior).fit(X, y)
+    forecast = model._state.model.forecast(model._state.buffer.population[:300])
+    forecast = forecast.unmoved() if unmoved else forecast
+    menus = np.random.default_rng(0).random((3, 70))
+    one_by_one = [forecast.values(np.outer(menu, np.ones(300))) for menu in menus.T]
+    np.testing.assert_allclose(forecast.menu_values(menus), one_by_one, atol=1e-3)

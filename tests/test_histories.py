@@ -59,8 +59,8 @@ def test_rows_that_wait_are_not_forgotten(world, waiting, monkeypatch):
     monkeypatch.setattr(buffer, "MOST_ROWS", 1000)
     model = deepcopy(waiting[0])
     run(model, world, 2, 1000, first=1)
-    assert np.sum(~model._state.buffer.rows.observed) == len(waiting[1])
-    assert model.update_outcomes(waiting[1])._state.buffer.rows.observed.all()
+    assert np.sum(~model._state.buffer.sample.observed) == len(waiting[1])
+    assert model.update_outcomes(waiting[1])._state.buffer.sample.observed.all()
 
 
 def test_confused_ids_are_refused(pilot, waiting):

@@ -320,7 +320,7 @@ def test_a_number_that_is_both_a_name_and_a_position_is_refused(small):
 def test_large_ids_stay_exact(small):
     X, y = small[0], small[1].assign(id=2**60 + np.arange(500))
     model = learner().fit(X, y).update_outcomes(y[5:6].assign(outcome=77.0))
-    rows = model._state.buffer.rows
+    rows = model._state.buffer.sample
     assert rows.id[rows.outcome == 77].tolist() == [2**60 + 5]
 
 

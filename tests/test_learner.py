@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.neural_network import MLPRegressor
+from sklearn.neural_network import MLPClassifier
 from worlds import STEEP, height, ladder, ladder_effect, learner, run, share
 
 from skstrategic import offers
@@ -109,14 +109,14 @@ def test_a_pickled_learner_resumes_exactly(world, fitted):
 
 @pytest.mark.parametrize(
     ("owner", "step"),
-    [(selection, "fit_assignment"), (MLPRegressor, "_backprop")],
+    [(selection, "fit_assignment"), (MLPClassifier, "_backprop")],
     ids=["ours", "theirs"],
 )
 def test_an_interruption_leaves_the_learner_as_it_was(world, fitted, monkeypatch, owner, step):
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    model = deepcopy(fitted)
+    model = deepcopy(fitted).set_params(behavior_model=MLPClassifier())
     before = joblib.hash(model)
     monkeypatch.setattr(owner, step, interrupt)
     with pytest.raises(KeyboardInterrupt):

@@ -51,8 +51,7 @@ def test_exploration_shrinks_with_evidence_and_can_be_turned_off(world):
     def varied(model):
         shown = offers(model, X)
         return np.abs(
-            shown
-            - model._state.choice.policy.offers(model._schema.people(model._table(X)).features).T
+            shown - model._state.selection.policy.offers(model._schema.people(model._table(X))).T
         ).mean()
 
     X, y = world.deploy(None, 1500, 0)
@@ -67,7 +66,7 @@ def test_memory_is_bounded_and_keeps_the_varied_rounds(world, fitted, monkeypatc
     monkeypatch.setattr(buffer, "MOST_ROWS", 3000)
     model = deepcopy(fitted)
     run(model, world, 12, 1000, first=1)
-    rows = model._state.buffer.rows
+    rows = model._state.buffer.sample
     assert len(rows) == 3000
     assert np.mean(rows.round == 0) > 0.1
     assert np.sum(rows.round == 12) > np.sum(rows.round == 3)

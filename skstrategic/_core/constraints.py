@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
-from .._typing import Array
+from .._typing import Array, Column
+from .sample import People
 
 
 @dataclass(frozen=True)
@@ -15,21 +17,28 @@ class Constraints:
     monotone: bool = False
     binary: bool = False
     max_treated: float | None = None
-
-    def project(self, offers: Array) -> Array:
-        """Move offers of shape (K, n) to nearby ones that obey the rules on their shape."""
-        offers = np.clip(offers, 0, 1)
-        if self.groups[-1] + 1 < len(self.groups):
-            sums = np.add.reduceat(offers, self.firsts)
-            offers = (sums / np.bincount(self.groups)[:, None])[self.groups]
-        if self.monotone:
-            offers = (np.maximum.accumulate(offers) + np.minimum.accumulate(offers[::-1])[::-1]) / 2
-        return (offers > 0.5).astype(float) if self.binary else offers
+    ineligible: Column | None = None
 
     @property
     def firsts(self) -> Array:
         """The first logged level of each group."""
         return np.flatnonzero(np.diff(self.groups, prepend=-1))
+
+    def eligible(self, people: People) -> Array:
+        """Mark the people who may be treated."""
+        if self.ineligible is None:
+            return np.ones(len(people), bool)
+        return ~people.records.flags(self.ineligible)
+
+    def project(self, offers: Array) -> Array:
+        """Move offers of shape (K, n) to the nearest that have an allowed shape."""
+        offers, sizes = np.clip(offers, 0, 1), np.bincount(self.groups)
+        if merged := len(sizes) < len(self.groups):
+            offers = np.add.reduceat(offers, self.firsts) / sizes[:, None]
+        if self.monotone:
+            offers = self._rising(offers, sizes)
+        offers = offers[self.groups] if merged else offers
+        return (offers > 0.5).astype(float) if self.binary else offers
 
     def random_offers(self, n: int, rng: np.random.Generator) -> Array:
         """Draw offers that teach: mostly far apart, and half the time rising with the level."""
@@ -42,3 +51,10 @@ class Constraints:
         """Move each person's offers part of the way to others; all or none of it if yes-or-no."""
         weight = (weight > 0.5).astype(float) if self.binary else np.minimum(weight, 1)
         return np.minimum((1 - weight) * offers + weight * others, 1)
+
+    def _rising(self, offers: Array, sizes: Array) -> Array:
+        """Fit everyone's isotonic regression in one call, each lifted clear of the one before."""
+        lift = 2.0 * np.arange(offers.shape[1])
+        chain = (offers + lift).T.ravel()
+        fitted = isotonic_regression(chain, weights=np.tile(sizes, len(lift))).x
+        return np.clip(fitted.reshape(len(lift), -1).T - lift, 0, 1)

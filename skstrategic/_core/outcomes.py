@@ -1,20 +1,20 @@
-"""Expected outcomes for every starting level and reported level."""
+"""Mean outcomes for every starting level and reported level."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .._io.levels import at_level
+from .._numerics.arrays import at_level
 from .._typing import Array
 from .sample import Sample
 
 
 class MeanOutcome(NamedTuple):
-    """An expected outcome, or an effect, as a function of where someone started and ended.
+    """A mean outcome, or an effect, as a function of where someone started and ended.
 
     Someone who starts at ``s`` and reports ``u`` has
-    ``native[u] + carried[s] - carried[u] + moved * (s != u)``. Under improving, ``carried`` is
-    flat; under faking, it is ``native`` itself.
+    ``non_mover[u] + start_effect[s] - start_effect[u] + moved * (s != u)``. Under improving,
+    ``start_effect`` is flat; under faking, it is ``non_mover`` itself.
     """
 
     non_mover: Array  # (K, n)
@@ -26,16 +26,11 @@ class MeanOutcome(NamedTuple):
         moved = self.moved * (1 - np.eye(len(self.non_mover)))[..., None]
         return (self.non_mover - self.start_effect) + self.start_effect[:, None] + moved
 
-    def from_origin(self, rows: Sample) -> Array:
-        """Give what each logged person owes to having started elsewhere."""
-        start_effect = (rows.origin * self.start_effect).sum(axis=0) - at_level(
-            self.start_effect, rows.level
-        )
-        return start_effect + self.moved * (1 - at_level(rows.origin, rows.level))
-
-    def at(self, rows: Sample) -> Array:
-        """Give the expectation for each logged person."""
-        return at_level(self.non_mover, rows.level) + self.from_origin(rows)
+    def at(self, level: Array, start: Array) -> Array:
+        """Give each person's mean, from their report and their start posterior, (K, n)."""
+        own = at_level(self.non_mover - self.start_effect, level)
+        brought = (start * self.start_effect).sum(axis=0)
+        return own + brought + self.moved * (1 - at_level(start, level))
 
 
 class Outcomes(NamedTuple):
@@ -44,12 +39,11 @@ class Outcomes(NamedTuple):
     baseline: MeanOutcome
     effect: MeanOutcome
 
-    def carrying(self, ratio: float) -> "Outcomes":
-        """Scale what people owe to their origin."""
-        return Outcomes(
-            *(MeanOutcome(s.non_mover, ratio * s.start_effect, ratio * s.moved) for s in self)
-        )
+    def rescaled(self, ratio: float) -> "Outcomes":
+        """Scale what people owe to their start."""
+        return Outcomes(*(MeanOutcome(a, ratio * b, ratio * moved) for a, b, moved in self))
 
-    def residuals(self, rows: Sample) -> Array:
-        """Subtract the expected outcome from each logged one."""
-        return rows.outcome - self.baseline.at(rows) - rows.treatment * self.effect.at(rows)
+    def at(self, sample: Sample, start: Array) -> Array:
+        """Give each logged person's mean outcome, in the arm that they were in."""
+        baseline, effect = (part.at(sample.level, start) for part in self)
+        return baseline + sample.treatment * effect

@@ -1,72 +1,111 @@
-"""Check hyperparameters before any work starts."""
+"""Check the user's settings before any work starts, and notice when they change."""
 
 from collections.abc import Callable
+from functools import partial
+from inspect import isclass, isroutine
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import check_scalar
 
-from .._outcome.econml import check_cate_estimator
-from ..behavior._response import ChoiceMixture, check_behavior_model
+from .._numerics.fitting import constructor_params
 
-
-def _number(low: float = -np.inf, high: float = np.inf) -> Callable[[Any], bool]:
-    return lambda x: isinstance(x, Real) and bool(np.isfinite(float(x))) and low <= float(x) <= high
-
-
-def _optional(check: Callable[[Any], bool]) -> Callable[[Any], bool]:
-    return lambda x: x is None or check(x)
+Check = Callable[[str, Any], None]
 
 
-def _sizes(x: Any) -> bool:
+def check_number(
+    name: str,
+    value: Any,
+    low: float | None = None,
+    high: float | None = None,
+    closed: str = "both",
+    kind: Any = Real,
+) -> None:
+    """Refuse anything but a finite number between bounds, of which ``closed`` are allowed."""
+    try:
+        check_scalar(value, name, kind, min_val=low, max_val=high, include_boundaries=closed)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name}={value!r} is not valid: {error}") from None
+    _such_that(np.isfinite, "finite")(name, value)
+
+
+def check_count(name: str, value: Any, minimum: int = 1) -> None:
+    """Refuse anything but a whole number of at least ``minimum``."""
+    check_number(name, value, minimum, kind=Integral)
+
+
+def check_option(name: str, value: Any, options: tuple[str, ...]) -> None:
+    """Refuse anything but one of ``options``."""
+    _such_that(lambda x: x in options, f"one of {options}")(name, value)
+
+
+def _such_that(holds: Callable[[Any], Any], expected: str) -> Check:
+    def check(name: str, value: Any) -> None:
+        if not holds(value):
+            raise ValueError(f"{name}={value!r} is not valid: it must be {expected}.")
+
+    return check
+
+
+def _optional(check: Check) -> Check:
+    return lambda name, value: None if value is None else check(name, value)
+
+
+def _are_sizes(x: Any) -> bool:
     return np.ndim(x) <= 1 and all(isinstance(n, Integral) and int(n) > 0 for n in np.atleast_1d(x))
 
 
-_FLAG = (lambda x: isinstance(x, bool | np.bool_), "True or False")
-_COLUMN = (
-    _optional(lambda x: isinstance(x, str | Integral)),
-    "a column's name or position, or None",
-)
-_LIST = (_optional(lambda x: np.ndim(x) == 1), "a list, or None")
-_ALLOWED: dict[str, tuple[Callable[[Any], bool], str]] = {
+_FLAG = _such_that(lambda x: isinstance(x, bool | np.bool_), "True or False")
+_COLUMN = _such_that(lambda x: isinstance(x, str | Integral | None), "a column's name or position")
+_LIST = _such_that(lambda x: x is None or np.ndim(x) == 1, "a list, or None")
+_CHECKS: dict[str, Check] = {
     "manipulable": _COLUMN,
     "ineligible": _COLUMN,
     "levels": _LIST,
     "cutpoints": _LIST,
-    "preprocessor": (_optional(lambda x: hasattr(x, "transform")), "a transformer, or None"),
-    "solver": (lambda x: x in ("plan", "spg"), "'plan' or 'spg'"),
-    "hidden_layer_sizes": (_optional(_sizes), "a tuple of positive integers, or None"),
-    "alpha": (_optional(_number(0)), "a number of at least 0, or None"),
-    "learning_rate": (_optional(_number(1e-12)), "a positive number, or None"),
-    "exploration": (_number(0), "a number of at least 0"),
-    "explore": (_number(0, 1), "a number from 0 to 1"),
-    "warmup_rounds": (
-        _optional(lambda x: isinstance(x, Integral) and int(x) >= 0),
-        "a count, or None",
-    ),
-    "objective": (lambda x: x in ("effect", "outcome"), "'effect' or 'outcome'"),
-    "cost": (
-        lambda x: isinstance(x, str) or _number()(x),
-        "a number, or the name of a column of X",
-    ),
-    "untreated_outcome": (_optional(_number()), "a number, or None"),
-    "max_treated": (_optional(_number(1e-12, 1)), "a share above 0 and at most 1, or None"),
+    "preprocessor": _optional(_such_that(lambda x: hasattr(x, "transform"), "a transformer")),
+    "solver": partial(check_option, options=("plan", "spg")),
+    "hidden_layer_sizes": _optional(_such_that(_are_sizes, "a tuple of positive integers")),
+    "alpha": _optional(partial(check_number, low=0)),
+    "learning_rate": _optional(partial(check_number, low=0, closed="neither")),
+    "exploration": partial(check_number, low=0),
+    "explore": partial(check_number, low=0, high=1),
+    "warmup_rounds": _optional(partial(check_count, minimum=0)),
+    "objective": partial(check_option, options=("effect", "outcome")),
+    "cost": lambda name, value: None if isinstance(value, str) else check_number(name, value),
+    "untreated_outcome": _optional(check_number),
+    "max_treated": _optional(partial(check_number, low=0, high=1, closed="right")),
     "monotone": _FLAG,
     "binary_offers": _FLAG,
+    "confidence_level": partial(check_number, low=0, high=1, closed="neither"),
 }
 
 
 def check_params(**params: Any) -> None:
     """Raise a ValueError for the first parameter whose value is not allowed."""
     for name, value in params.items():
-        if name in _ALLOWED and not _ALLOWED[name][0](value):
-            raise ValueError(f"{name}={value!r} is not valid: it must be {_ALLOWED[name][1]}.")
+        if name in _CHECKS:
+            _CHECKS[name](name, value)
     if params.get("levels") is not None and params.get("cutpoints") is not None:
         raise ValueError("Pass levels= or cutpoints=, not both: bands are always levels 0..K-1.")
-    if params.get("solver") == "spg":
-        if isinstance(params["behavior_model"], ChoiceMixture):
-            raise ValueError("ChoiceMixture needs the default solver, 'plan'. Pass a classifier.")
-        if params["binary_offers"] and params["max_treated"] is not None:
-            raise ValueError("max_treated together with binary_offers needs solver='plan'.")
-    check_behavior_model(params.get("behavior_model"))
-    check_cate_estimator(params.get("cate_estimator"))
+
+
+def snapshot(value: Any) -> Any:
+    """Describe a setting so that ``==`` later tells whether it has changed, even in place."""
+    if isinstance(value, Real):
+        return [repr(float(value))]
+    if isinstance(value, FrozenEstimator):
+        return value.estimator
+    if isclass(value) or isroutine(value) or isinstance(value, partial):
+        return value
+    if isinstance(value, dict):
+        return {key: snapshot(each) for key, each in value.items()}
+    if hasattr(value, "__array__"):
+        return snapshot(np.asarray(value).tolist())
+    if isinstance(value, list | tuple | range):
+        return [snapshot(each) for each in value]
+    if hasattr(value, "__dict__"):
+        return type(value), snapshot(constructor_params(value))
+    return value

@@ -1,38 +1,62 @@
-"""People and logged rows as checked arrays. People always lie along the last axis."""
+"""Observed facts as checked arrays: no setting and no model's output is stored here."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from .._io.levels import at_level
-from .._typing import Array
+from .._numerics.arrays import at_level, fingerprint, take, uniform
+from .._typing import Array, Column
+
+_LEAST_INCENTIVE = 0.1  # a smaller gap between offers moves too few people to learn from
+_MOST_TWINS = 12  # more rows with the same features are a kind of person, not one person
+
+
+class Records(Protocol):
+    """Some people's rows of the user's own X. Only the boundary knows what they look like."""
+
+    def __getitem__(self, rows: Array | slice) -> Self: ...
+
+    def __add__(self, other: Self) -> Self: ...
+
+    def detached(self) -> Self:
+        """Copy these rows, and let go of the table that they were selected from."""
+
+    def costs(self, column: str) -> Array:
+        """Read the column that ``cost=`` names."""
+
+    def flags(self, column: Column) -> Array:
+        """Read the column that ``ineligible=`` names."""
+
+    def at_level(self, level: int) -> Any:
+        """Give X with everyone at one level."""
 
 
 @dataclass(frozen=True)
 class People:
     """What a policy may know about people before they choose a level."""
 
+    records: Records
     features: Array  # (n_features, n)
-    cost: Array  # of treating
-    eligible: Array
 
     def __len__(self) -> int:
-        return len(self.cost)
+        return self.features.shape[1]
 
-    def __getitem__(self, rows: Any) -> Self:
-        if isinstance(rows, slice):
-            return type(self)(*(array[..., rows] for array in self._arrays()))
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return type(self)(*(array.take(rows, axis=-1) for array in self._arrays()))
+    def __getitem__(self, rows: Array | slice) -> Self:
+        if not isinstance(rows, slice) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+        return type(self)(self.records[rows], *(take(array, rows) for array in self._arrays()))
 
     def __add__(self, other: Self) -> Self:
-        pairs = zip(self._arrays(), other._arrays())
-        return type(self)(*(np.concatenate(pair, axis=-1) for pair in pairs))
+        arrays = (np.concatenate(pair, axis=-1) for pair in zip(self._arrays(), other._arrays()))
+        return type(self)(self.records + other.records, *arrays)
+
+    def detached(self) -> Self:
+        """Copy these people for keeping, so that they hold on to nobody else."""
+        return type(self)(self.records.detached(), *(array.copy() for array in self._arrays()))
 
     def _arrays(self) -> list[Array]:
-        return [getattr(self, field.name) for field in fields(self)]
+        return [getattr(self, field.name) for field in fields(self)[1:]]
 
 
 @dataclass(frozen=True)
@@ -43,20 +67,21 @@ class Sample(People):
     offers: Array  # (n_levels, n)
     treatment: Array
     outcome: Array  # NaN while pending
+    weight: Array  # how many people each row stands for
     round: Array  # counted from 0
     id: Array  # None where the log has none
-    lot: Array  # uniform on [0, 1), drawn once, for sampling and holding out
-    origin: Array  # (n_levels, n): the probability of having started at each level
+    lot: Array  # uniform on [0, 1), drawn once, for subsampling
+    fold: Array  # likewise, for holding out; shared by rows that seem to be one person's
 
     @property
     def people(self) -> People:
         """The same people, without their history."""
-        return People(self.features, self.cost, self.eligible)
+        return People(self.records, self.features)
 
     @property
     def n_levels(self) -> int:
         """The number of levels."""
-        return len(self.origin)
+        return len(self.offers)
 
     @property
     def propensity(self) -> Array:
@@ -70,32 +95,30 @@ class Sample(People):
 
     @property
     def incentivised(self) -> Array:
-        """Whether each person faced an incentive to move."""
-        return np.ptp(self.offers, axis=0) > 0.1
+        """Whether each person had a reason to move."""
+        return np.ptp(self.offers, axis=0) > _LEAST_INCENTIVE
 
     @property
     def held_out(self) -> Array:
         """A lasting sixth of the rows, on which flexible models must prove themselves."""
-        return (self.lot * 6e6).astype(int) % 6 == 0
+        return self.fold < 1 / 6
 
+    def count(self, which: Array | slice = slice(None)) -> float:
+        """Count the people that some of the rows stand for."""
+        return float(self.weight[which].sum())
 
-def chunks(n_rows: int, size: int) -> Iterator[slice]:
-    """Cut ``n_rows`` into runs that fit the processor's cache."""
-    return (slice(start, start + size) for start in range(0, n_rows, size))
+    def mean(self, values: Array) -> Any:
+        """Average over people."""
+        return np.average(values, axis=-1, weights=self.weight)
 
-
-def fingerprint(*arrays: Array) -> Array:
-    """Hash each row's numbers, to the precision of float32."""
-    state = np.zeros(arrays[0].shape[-1], np.uint64)
-    for array in arrays:
-        for line in np.atleast_2d(array):
-            state ^= (line.astype(np.float32) + np.float32(0)).view(np.uint32)
-            state *= np.uint64(0x9E3779B97F4A7C15)
-            state ^= state >> np.uint64(29)
-    return state
-
-
-def shuffled(rows: Sample, rng: np.random.Generator) -> Array:
-    """Give a random order of the rows that is the same however they were sorted."""
-    content = fingerprint(rows.features, rows.offers, rows.level, rows.treatment)
-    return np.lexsort((rows.outcome, content))[rng.permutation(len(rows))]
+    def with_lots(self, rng: np.random.Generator) -> tuple[Self, Array]:
+        """Draw the lots and a random order of the rows, neither depending on how they came."""
+        content = fingerprint(self.features, self.offers, self.level, self.treatment)
+        order = np.lexsort((self.weight, self.outcome, content))[rng.permutation(len(self))]
+        lot, fold = np.empty((2, len(self)))
+        lot[order], fold[order] = rng.random((2, len(self)))
+        # A network would learn a row by heart from its twins, and seem to predict it.
+        likeness = fingerprint(self.features)
+        _, group, sizes = np.unique(likeness, return_inverse=True, return_counts=True)
+        fold = np.where(sizes[group] <= _MOST_TWINS, uniform(likeness), fold)
+        return replace(self, lot=lot, fold=fold), order

@@ -1,28 +1,31 @@
-"""A bounded memory of logged rows that keeps varied offers and favours recent rounds."""
+"""A bounded replay buffer of logged rows that keeps varied offers and favours recent rounds."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from .._core.sample import People, Sample, shuffled
+from .._core.sample import People, Sample
 from .._io.table import preview
+from .._numerics.arrays import resampled
 from .._typing import Array
 
 MOST_ROWS = 48_000
 MOST_PENDING = 250_000
 _POPULATION = 8192
+_LEAST_VARIETY = 0.15  # the priority of offers that are all 0 or 1, beside 1.15 for coin flips
+_HALF_AGE = 3  # the rounds after which a row's priority has halved
 
 
 @dataclass(frozen=True)
 class ReplayBuffer:
-    """Rows, most useful first, and a ``crowd`` of recent people that stands for the population.
+    """A ``sample``, most useful rows first, and a target ``population`` of recent people.
 
     Whether a row is kept depends on its offers and its age, never on its level or outcome, so
-    the models fitted on it are unbiased.
+    the models fitted on it are unbiased. The people of the population count equally.
     """
 
-    rows: Sample
+    sample: Sample
     population: People
     n_rounds: int
     n_seen: int
@@ -30,29 +33,18 @@ class ReplayBuffer:
     @property
     def latest(self) -> Sample:
         """The rows of the last round."""
-        return self.rows[self.rows.round == self.n_rounds - 1]
+        return self.sample[self.sample.round == self.n_rounds - 1]
 
     def trimmed(self) -> "ReplayBuffer":
         """Forget the least useful rows, but not those that wait for an outcome under an id."""
-        if len(self.rows) <= MOST_ROWS:
-            return self
-        keep = np.arange(len(self.rows)) < MOST_ROWS
-        waiting = np.flatnonzero(~self.rows.observed & pd.notna(self.rows.id))
-        newest = waiting[np.argsort(-self.rows.round[waiting], kind="stable")]
-        keep[newest[: max(MOST_PENDING, np.sum(self.rows.round[waiting] == self.n_rounds - 1))]] = (
-            True
-        )
-        return replace(self, rows=self.rows[keep])
-
-    def with_cost(self, cost: float) -> "ReplayBuffer":
-        """Apply today's cost of treating to everyone."""
-        rows, population = self.rows, self.population
-        rows = replace(rows, cost=np.full(len(rows), float(cost)))
-        return replace(
-            self,
-            rows=rows,
-            population=replace(population, cost=np.full(len(population), float(cost))),
-        )
+        sample = self.sample
+        keep = np.arange(len(sample)) < MOST_ROWS
+        pending = np.flatnonzero(~sample.observed)
+        waiting = pending[pd.notna(sample.id[pending])]
+        newest = waiting[np.argsort(-sample.round[waiting], kind="stable")]
+        room = max(MOST_PENDING, np.sum(sample.round[waiting] == self.n_rounds - 1))
+        keep[newest[:room]] = True
+        return replace(self, sample=sample[keep].detached())
 
     def with_outcomes(self, ids: Array, outcome: Array) -> "ReplayBuffer":
         """Fill in or correct the outcomes of the rows with these ids."""
@@ -60,7 +52,7 @@ class ReplayBuffer:
             raise ValueError(
                 f"y column 'id' repeats {preview(ids[twice])}. Give each id one outcome."
             )
-        source = pd.Index(ids).get_indexer(self.rows.id)
+        source = pd.Index(ids).get_indexer(self.sample.id)
         counts = np.bincount(source[source >= 0], minlength=len(ids))
         if (counts > 1).any():
             raise ValueError(
@@ -68,49 +60,54 @@ class ReplayBuffer:
                 "decision its own id."
             )
         # Once rows have been forgotten, an id without a match may well be one of them.
-        if not counts.any() or (not counts.all() and self.n_seen == len(self.rows)):
+        if not counts.any() or (not counts.all() and self.n_seen == len(self.sample)):
             raise ValueError(
                 f"y column 'id' holds {preview(ids[counts == 0])}, which no remembered row has. "
                 "Log each decision with its id, and pass it to fit or partial_fit first."
             )
         arrived = (source >= 0) & ~np.isnan(outcome[source])
-        return replace(
-            self,
-            rows=replace(self.rows, outcome=np.where(arrived, outcome[source], self.rows.outcome)),
-        )
+        outcome = np.where(arrived, outcome[source], self.sample.outcome)
+        return replace(self, sample=replace(self.sample, outcome=outcome))
 
 
 def remember(buffer: ReplayBuffer | None, batch: Sample, rng: np.random.Generator) -> ReplayBuffer:
     """Add one or more rounds. Nothing is forgotten until ``trimmed``."""
-    order = shuffled(batch, rng)
-    lot = np.empty(len(batch))
-    lot[order] = rng.random(len(batch))
-    rows = replace(batch, lot=lot, round=batch.round + (buffer.n_rounds if buffer else 0))
-    population = rows.people[order[np.argsort(-rows.round[order], kind="stable")[:_POPULATION]]]
+    sample, order = batch.with_lots(rng)
+    sample = replace(sample, round=sample.round + (buffer.n_rounds if buffer else 0))
+    recent = order[np.argsort(-sample.round[order], kind="stable")[: 4 * _POPULATION]]
+    population = sample.people[_representative(sample, recent, rng)].detached()
     if buffer is not None:
-        rows, population = rows + buffer.rows, (population + buffer.population)[:_POPULATION]
-    _check_ids(rows)
-    n_seen = len(batch) + (buffer.n_seen if buffer else 0)
+        sample, population = sample + buffer.sample, population + buffer.population
+    _check_ids(sample)
     return ReplayBuffer(
-        rows[_most_useful_first(rows)], population, int(rows.round.max()) + 1, n_seen
+        sample[_most_useful_first(sample)],
+        population[:_POPULATION].detached(),
+        int(sample.round.max()) + 1,
+        len(batch) + (buffer.n_seen if buffer else 0),
     )
 
 
-def _most_useful_first(rows: Sample) -> Array:
+def _representative(sample: Sample, rows: Array, rng: np.random.Generator) -> Array:
+    """Draw the newest of these rows by their weights."""
+    drawn = rows[resampled(sample.weight[rows], len(rows) + _POPULATION, rng)]
+    return drawn[np.argsort(-sample.round[drawn], kind="stable")[:_POPULATION]]
+
+
+def _most_useful_first(sample: Sample) -> Array:
     """Order the rows as a weighted sample (Efraimidis and Spirakis, 2006) would draw them."""
-    variety = 0.15 + 4 * (rows.offers * (1 - rows.offers)).mean(axis=0)
-    age = rows.round.max() - rows.round
-    return np.argsort(-np.log1p(-rows.lot) * (3 + age) / variety)
+    variety = _LEAST_VARIETY + 4 * (sample.offers * (1 - sample.offers)).mean(axis=0)
+    age = sample.round.max() - sample.round
+    return np.argsort(-np.log1p(-sample.lot) * (_HALF_AGE + age) / variety)
 
 
-def _check_ids(rows: Sample) -> None:
+def _check_ids(sample: Sample) -> None:
     """A row that waits for its outcome must be the only one with its id."""
-    if rows.id[0] is None or rows.observed.all():
+    if sample.id[0] is None or sample.observed.all():
         return
-    clash = pd.Index(rows.id).duplicated(keep=False) & ~rows.observed & pd.notna(rows.id)
+    clash = pd.Index(sample.id).duplicated(keep=False) & ~sample.observed & pd.notna(sample.id)
     if clash.any():
         raise ValueError(
-            f"y column 'id' repeats {preview(rows.id[clash])}, whose outcomes are pending. Give "
+            f"y column 'id' repeats {preview(sample.id[clash])}, whose outcomes are pending. Give "
             "every decision its own id, and supply late outcomes with update_outcomes, so that "
             "no row counts twice."
         )

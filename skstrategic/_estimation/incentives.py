@@ -1,15 +1,16 @@
 """How far offers stray from those under which people were seen to respond."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._core.sample import Sample
+from .._numerics.arrays import resampled
 from .._typing import Array
 from .overlap import Overlap, fit_usual_offers
 
-_WITNESSES = 10  # rows that must have met an incentive for it to count as tried
-_FADE = 0.15  # an incentive this far beyond the reach of the log is wholly unknown
+_FEWEST_ROWS = 10  # rows that must have met an incentive for it to count as tried
+_FADE = 0.15  # an incentive this far beyond those of the log is wholly unknown
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,9 @@ def incentives(offers: Array) -> Array:
 
 def fit_incentive_overlap(rows: Sample, rng: np.random.Generator) -> IncentiveOverlap:
     """Measure the incentives in a log."""
-    rows = rows[:20_000]
-    rank = max(len(rows) - min(_WITNESSES, 1 + len(rows) // 50), 0)
+    rows = rows[resampled(rows.weight, 20_000, rng)]
+    rows = replace(rows, weight=np.ones(len(rows)))
+    rank = max(len(rows) - min(_FEWEST_ROWS, 1 + len(rows) // 50), 0)
     largest = np.array([np.partition(rows.offers - start, rank)[:, rank] for start in rows.offers])
     return IncentiveOverlap(np.maximum(largest, 0)[..., None], _is_varied(rows, rng))
 

@@ -6,9 +6,11 @@ import numpy as np
 from scipy.special import expit
 
 from .. import autodiff as ad
+from .._core.problem import Problem
 from .._core.sample import Sample
-from .._io.encoder import clip_features
-from .._numerics.network import Layers, forward, linear_decay, new_network, train
+from .._numerics.arrays import clip_features
+from .._numerics.network import Layers, forward, new_network, train
+from .._numerics.optimizers import linear_decay
 from .._typing import Array, Traced
 
 RARE = 0.02  # an arm offered less often than this to people like these counts as untried
@@ -39,13 +41,16 @@ class Overlap:
         return np.array([self.needs_untreated & (usual > 1 - RARE), usual < RARE])
 
 
-def fit_overlap(rows: Sample, untreated_known: bool, rng: np.random.Generator) -> Overlap:
+def fit_overlap(rows: Sample, problem: Problem, rng: np.random.Generator) -> Overlap:
     """Find where the rows with outcomes let us compare the treated with the untreated."""
     rows = rows[:50_000]
-    rows = rows[rows.eligible] if rows.eligible.any() else rows
+    eligible, untreated_known = problem.constraints.eligible(rows), problem.baseline_known
+    rows = rows[eligible] if eligible.any() else rows
     observed = rows.observed | (untreated_known & ~rows.treatment)
     arms = [rows.treatment] if untreated_known else [rows.treatment, ~rows.treatment]
-    has_outcomes = all((observed & arm).sum() >= min(_FEWEST_OUTCOMES, arm.sum()) for arm in arms)
+    has_outcomes = all(
+        rows.count(observed & arm) >= min(_FEWEST_OUTCOMES, rows.count(arm)) for arm in arms
+    )
     if has_outcomes and _has_randomised_round(rows[observed], untreated_known):
         return Overlap(None)
     layers = fit_usual_offers(rows[observed] if has_outcomes else rows, rng)
@@ -57,14 +62,16 @@ def fit_usual_offers(rows: Sample, rng: np.random.Generator) -> Layers:
 
     def objective(scores: Traced, batch: Array) -> Traced:
         offers, usual = rows.offers[:, batch], 1e-6 + (1 - 2e-6) * ad.sigmoid(scores)
-        return (offers * ad.log(usual) + (1 - offers) * ad.log(1 - usual)).mean()
+        return (offers * ad.log(usual) + (1 - offers) * ad.log(1 - usual)).sum(axis=0)
 
     layers = new_network([len(rows.features), 32, rows.n_levels], rng)
-    return train(layers, objective, clip_features(rows.features), linear_decay(0.05, 300), rng)
+    return train(
+        layers, objective, clip_features(rows.features), rows.weight, linear_decay(0.05, 300), rng
+    )
 
 
 def _has_randomised_round(rows: Sample, untreated_known: bool) -> bool:
     uncertain = ((rows.offers > RARE) & (untreated_known | (rows.offers < 1 - RARE))).mean(axis=0)
-    sizes = np.bincount(rows.round)
-    randomised = np.bincount(rows.round, uncertain) > 0.75 * sizes
-    return bool(sizes[randomised].sum() >= min(100, len(rows)))
+    sizes = np.bincount(rows.round, rows.weight)
+    randomised = np.bincount(rows.round, uncertain * rows.weight) > 0.75 * sizes
+    return bool(sizes[randomised].sum() >= min(100, 0.99 * rows.count()))

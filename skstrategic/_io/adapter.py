@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._core.params import check_params
@@ -39,7 +40,7 @@ def ask_policy(
             if shown is None
             else read_offers(shown, table, named)
         )
-        return Answer(named, level, offers, schema.eligible(table))
+        return Answer(named, level, offers, ours._eligible(table))
     table, given = Table(X), Table(shown, "offers") if np.ndim(shown) == 2 else None
     if levels is None and given and _names_levels(given):
         levels = infer_levels(_suffixes(given), np.array([]))
@@ -77,9 +78,16 @@ def read_offers(offers: Any, people: Table, levels: Levels) -> Array:
     return np.array([check_offers(table.numbers(j), table.label(j)) for j in order])
 
 
+def unwrapped(policy: Any) -> Any:
+    """Look inside searches and frozen estimators."""
+    if isinstance(policy, FrozenEstimator):
+        return unwrapped(policy.estimator)
+    return unwrapped(policy.best_estimator_) if hasattr(policy, "best_estimator_") else policy
+
+
 def our_policy(policy: Any) -> PolicyMixin | None:
     """Find one of our policies at the end of any searches and pipelines."""
-    policy = getattr(policy, "best_estimator_", policy)
+    policy = unwrapped(policy)
     if isinstance(policy, Pipeline):
         return our_policy(policy[-1])
     return policy if isinstance(policy, PolicyMixin) else None
@@ -87,7 +95,7 @@ def our_policy(policy: Any) -> PolicyMixin | None:
 
 def as_it_sees(policy: Any, X: Any) -> Table:
     """Give X as it reaches the policy that ``our_policy`` finds."""
-    policy = getattr(policy, "best_estimator_", policy)
+    policy = unwrapped(policy)
     if isinstance(policy, Pipeline):
         for _, step in policy.steps[:-1]:
             X = X if step in (None, "passthrough") else step.transform(X)

@@ -36,11 +36,26 @@ class Encoder:
     spread: Array
     text: list[int]
     categories: list[list[Any]]
+    names: list[str] | None = None
 
     @property
     def n_features(self) -> int:
         """The number of features."""
         return len(self.centre) + len(self.gappy) + sum(map(len, self.categories))
+
+    @property
+    def feature_names(self) -> list[str]:
+        """Name the features after the columns that they come from."""
+
+        def name(position: int) -> str:
+            return self.names[position] if self.names else f"x{position}"
+
+        return [
+            *map(name, self.numeric),
+            *(f"arcsinh({name(j)})" for j in self.numeric[self.skewed]),
+            *(f"missing({name(j)})" for j in self.numeric[self.gappy]),
+            *(f"{name(j)}={c}" for j, known in zip(self.text, self.categories) for c in known),
+        ]
 
     def transform(self, table: Table, rows: slice = slice(None)) -> Array:
         """Encode some rows; shape (n_features, n_rows)."""
@@ -76,12 +91,7 @@ def fit_encoder(table: Table, skip: list[int]) -> Encoder:
         np.array([_moments(column) for column in present]).reshape(-1, 2, 1).swapaxes(0, 1)
     )
     categories = [_common(table.columns[j][rows]) for j in text]
-    return Encoder(numeric, gappy, skewed, knees, centre, spread, text, categories)
-
-
-def clip_features(features: Array) -> Array:
-    """Clip outliers, for the models that must not extrapolate to them."""
-    return np.clip(features, -5, 5)
+    return Encoder(numeric, gappy, skewed, knees, centre, spread, text, categories, table.names)
 
 
 def _with_squashed(numbers: Array, skewed: Array, knees: Array) -> Array:

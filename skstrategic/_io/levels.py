@@ -74,18 +74,3 @@ def check_level_count(count: int, label: str) -> None:
             "is a continuous score, give the edges of its bands with cutpoints=; otherwise merge "
             "levels."
         )
-
-
-def ramp(n_levels: int) -> Array:
-    """Place the levels evenly from -1 to 1."""
-    return np.linspace(-1, 1, n_levels)
-
-
-def one_hot(level: Array, n_levels: int) -> Array:
-    """Indicate each row's level; shape (n_levels, n_rows)."""
-    return (np.arange(n_levels)[:, None] == level).astype(np.float32)
-
-
-def at_level(table: Any, level: Array) -> Any:
-    """Pick each row's entry from a table of shape (n_levels, n_rows)."""
-    return table[level, np.arange(len(level))]

@@ -8,35 +8,43 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from .._numerics.arrays import at_level
 from .._typing import Array
-from .levels import Levels, at_level, check_level_count, key, look_up
-from .table import Table, is_missing, parse_numbers, plain, preview
+from .levels import Levels, check_level_count, key, look_up
+from .table import Table, is_missing, parse_numbers, plain, preview, to_numbers
 
 OFFER = "offer_"
 _LOCAL_DATE = re.compile(r"^\d\d?[-/.]\d|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
+_LEAST_WEIGHT = 0.01  # a lower mean weight suggests shares of the whole
 _ROUNDING = 1e-6  # how far outside [0, 1] arithmetic may have left an offer
 
 
 @dataclass(frozen=True)
 class Log:
-    """A checked log. People lie along the last axis; ``filled`` marks rows that are not blank."""
+    """A checked log. People lie along the last axis.
+
+    ``blank`` and ``kept`` are masks on the rows of ``y``; those of weight 0 are neither.
+    """
 
     levels: Levels
     level: Array
     offers: Array
     treatment: Array
     outcome: Array
+    weight: Array
     round: Array | None
     id: Array | None
-    filled: Array
+    blank: Array
+    kept: Array
 
 
-def read_log(y: Any, levels: Any = None) -> Log:
+def read_log(y: Any, levels: Any = None, sample_weight: Any = None) -> Log:
     """Read ``y``, taking the levels from its columns unless they are given."""
     table = log_table(y)
-    filled = _filled_rows(table)
-    if not filled.all():
-        table = table.take(np.flatnonzero(filled))
+    blank = _blank_rows(table)
+    weight = _weights(table, sample_weight, blank)
+    if not (kept := weight > 0).all():
+        table = table.take(np.flatnonzero(kept))
     reported = table.columns[log_column(table, "level")]
     levels, positions = _offer_columns(table, reported, levels)
     level = levels.codes(reported, "y column 'level'")
@@ -47,7 +55,7 @@ def read_log(y: Any, levels: Any = None) -> Log:
     rounds, ids = (_optional(table, name) for name in ("round", "id"))
     if rounds is not None:
         rounds = _ranks(rounds, table.declared_order(log_column(table, "round")))
-    return Log(levels, level, offers, treatment, outcome, rounds, ids, filled)
+    return Log(levels, level, offers, treatment, outcome, weight[kept], rounds, ids, blank, kept)
 
 
 def log_table(y: Any) -> Table:
@@ -92,12 +100,36 @@ def _matches(table: Table, name: str) -> list[int]:
     return [j for j, header in enumerate(names) if header.strip().casefold() == name]
 
 
-def _filled_rows(table: Table) -> Array:
+def _blank_rows(table: Table) -> Array:
     """Spreadsheets leave rows with nothing in them."""
     blank = np.ones(table.n_rows, bool)
     for name in ("level", "treatment", "outcome"):
         blank[blank] = is_missing(table.columns[log_column(table, name)][blank])
-    return ~blank
+    return blank
+
+
+def _weights(table: Table, keyword: Any, blank: Array) -> Array:
+    """Read the weights from the log's column or from scikit-learn's keyword."""
+    given: list[Any] = []
+    if _matches(table, "sample_weight"):
+        given.append(table.numbers(log_column(table, "sample_weight")))
+    if keyword is not None:
+        given.append(to_numbers(table.per_row(keyword, "sample_weight"), "sample_weight"))
+    weight, *others = (np.where(blank, 0, each) for each in given or [1.0])
+    if not (weight >= 0).all():
+        row = (weight >= 0).argmin()
+        raise ValueError(
+            f"sample_weight is {weight[row]:g} in row {row}, but must say how many people the row "
+            "stands for: a number of at least 0."
+        )
+    if others and not np.allclose(weight, others[0]):
+        raise ValueError("sample_weight= differs from y's column of that name. Pass one of them.")
+    if given and weight.sum() <= _LEAST_WEIGHT * np.count_nonzero(weight):
+        raise ValueError(
+            f"sample_weight is zero or nearly so: it adds up to {weight.sum():.3g} people. Weights "
+            "are counts, not shares; scale them to add up to the number of people."
+        )
+    return weight
 
 
 def _offer_columns(table: Table, reported: Array, given: Any) -> tuple[Levels, list[int]]:

@@ -1,25 +1,32 @@
 """How to read X and y: learned from the first log, then applied to everything that follows."""
 
-from dataclasses import dataclass, replace
-from numbers import Real
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import gen_batches
+from sklearn.utils.validation import validate_data
 
 from .._core.constraints import Constraints
-from .._core.sample import People, Sample, chunks
+from .._core.sample import People, Sample
 from .._typing import Array, Column
 from .bands import BandColumn, band_column, logged_bands
 from .encoder import Encoder, fit_encoder
 from .leakage import check_leakage
-from .levels import Levels, look_up, one_hot
+from .levels import Levels, look_up
 from .log import Log, read_log
 from .manipulable import LevelColumn, find_column, out_of_step
-from .table import Table, is_missing, plain, preview
+from .records import TableRecords
+from .table import Table, is_missing
 
-CHUNK = 4096
+_BATCH = 4096  # rows encoded at a time, which fit the processor's cache
+
+
+class FittedPolicy(BaseEstimator):
+    """Holds the columns seen in fit for ``validate_data``, whose errors name this class."""
 
 
 @dataclass(frozen=True)
@@ -37,83 +44,69 @@ class Schema:
     column: LevelColumn | BandColumn
     preprocessor: Any
     encoder: Encoder
-    cost: float | str = 0.0
-    ineligible: Column | None = None
 
-    def table(self, X: Any, owner: str = "the policy") -> Table:
-        """Check that X has the columns seen in fit."""
-        table = Table(X)
-        if table.names and self.names and table.names != self.names:
-            raise ValueError(
-                "The feature names should match those that were passed during fit, in order: "
-                f"X has {preview(table.names)}, not {preview(self.names)}. Select them as in fit."
-            )
-        if table.n_columns != self.n_columns:
-            raise ValueError(
-                f"X has {table.n_columns} features, but {owner} is expecting {self.n_columns} "
-                "features as input. Select the columns as in fit."
-            )
+    def table(self, X: Any) -> Table:
+        """Check that X has the columns seen in fit; an array is taken to have them in order."""
+        table = Table(X, names=self.names)
+        names = (table.names, self.names) if self.names else (None, None)
+        if table.n_columns != self.n_columns or names[0] != names[1]:
+            named = names[0] != names[1]
+            fitted = FittedPolicy()
+            seen = pd.DataFrame(columns=self.names if named else range(self.n_columns))
+            given = pd.DataFrame(columns=table.names if named else range(table.n_columns))
+            validate_data(fitted, seen, skip_check_array=True)
+            validate_data(fitted, given, reset=False, skip_check_array=True)
         table.names = self.names
         return table
 
-    def fixed(self, table: Table) -> Table:
-        """Apply the preprocessor with everyone at one level, so that no trace of theirs is left."""
-        return _fixed(table, self.column, self.preprocessor)
+    def batches(self, table: Table) -> Iterator[tuple[slice, People]]:
+        """Encode everything but the level, for a few people at a time."""
+        fixed = _fixed(table, self.column, self.preprocessor)
+        records = self._records(table)
+        for rows in gen_batches(table.n_rows, _BATCH):
+            yield rows, People(records[rows], self.encoder.transform(fixed, rows))
 
     def people(self, table: Table) -> People:
         """Encode everything but the level."""
-        fixed = self.fixed(table)
-        parts = [self.encoder.transform(fixed, rows) for rows in chunks(table.n_rows, CHUNK)]
-        return People(np.concatenate(parts, axis=1), self._cost(table), self.eligible(table))
+        features = np.concatenate([people.features for _, people in self.batches(table)], axis=1)
+        return People(self._records(table), features)
 
-    def eligible(self, table: Table) -> Array:
-        """Mark the people who may be treated."""
-        if self.ineligible is None:
-            return np.ones(table.n_rows, bool)
-        position = table.position(self.ineligible, "ineligible")
-        values = table.columns[position]
-        codes = look_up(values, [False, True])
-        if codes.min() < 0:
-            raise ValueError(
-                f"{table.label(position)} holds {plain(values[codes.argmin()])!r}, but ineligible= "
-                "needs true or false in every row. Fill it in, and keep it unscaled."
-            )
-        return codes == 0
-
-    def rows(self, table: Table, log: Log) -> Sample:
+    def sample(self, table: Table, log: Log) -> Sample:
         """Join X to its log, checking that they agree."""
         level, merged = self.column.read(table), len(log.levels) != len(self.groups)
         # Only the published edges are known exactly; within a band, the log has the last word.
         if (wrong := self.groups[level] != self.published(log)).any():
             position = self.column.positions[0]
             raise out_of_step(table.label(position), table.columns[position], log, wrong.argmax())
-        level = level if merged else log.level
         people, n_rows = self.people(table), table.n_rows
         return Sample(
-            *(people.features, people.cost, people.eligible, level),
+            people.records,
+            people.features,
+            level=level if merged else log.level,
             offers=(log.offers[self.groups] if merged else log.offers).astype(np.float32),
             treatment=log.treatment,
             outcome=log.outcome,
+            weight=log.weight,
             round=np.zeros(n_rows, int) if log.round is None else log.round,
             id=np.full(n_rows, None) if log.id is None else id_keys(log.id),
             lot=np.zeros(n_rows),
-            origin=one_hot(level, len(self.groups)),
+            fold=np.zeros(n_rows),
         )
 
     def published(self, log: Log) -> Array:
         """Number a log's levels as the policy does; it may have been kept under finer bands."""
         return self.groups[log.level] if len(log.levels) == len(self.groups) else log.level
 
-    def read_log(self, table: Table, y: Any) -> tuple[Table, Log]:
+    def read_log(self, table: Table, y: Any, sample_weight: Any = None) -> tuple[Table, Log]:
         """Read a later log, whose levels are those of the first."""
         banded = isinstance(self.column, BandColumn)
-        log = read_log(y, None if banded else self.levels.labels)
+        log = read_log(y, None if banded else self.levels.labels, sample_weight)
         if len(log.levels) not in (len(self.levels), len(self.groups)):
             raise ValueError(
                 f"y has offers for {len(log.levels)} bands, but the policy has "
                 f"{len(self.levels)}. Log each round under the policy's own cutpoints."
             )
-        return _filled(table, log, y), log
+        return _kept(table, log, y), log
 
     @property
     def firsts(self) -> Array:
@@ -130,32 +123,14 @@ class Schema:
         """Add up shares of the logged levels into shares of the policy's levels."""
         return np.add.reduceat(shares, self.firsts)
 
-    def with_costs(self, cost: float | str, ineligible: Column | None) -> "Schema":
-        """Change the settings that may differ from round to round."""
-        return replace(self, cost=cost, ineligible=ineligible)
+    @property
+    def logged_levels(self) -> Levels:
+        """The levels that the models tell apart."""
+        merged = len(self.groups) > len(self.levels)
+        return Levels(range(len(self.groups))) if merged else self.levels
 
-    def _cost(self, table: Table) -> Array:
-        if isinstance(self.cost, Real):
-            return np.full(table.n_rows, float(self.cost))
-        if not table.names:
-            raise ValueError(
-                f"cost={self.cost!r} names a column, but X has no names. Pass a frame."
-            )
-        position = table.position(str(self.cost), "cost")
-        cost = table.numbers(position)
-        if np.isnan(cost).any():
-            raise ValueError(
-                f"{table.label(position)} is missing in row {np.isnan(cost).argmax()}, but cost= "
-                "needs everyone's cost. Fill it in."
-            )
-        standardised = np.allclose([cost.mean(), cost.std()], [0, 1], rtol=0, atol=1e-9)
-        spans_unit = np.allclose([cost.min(), cost.max()], [0, 1], rtol=0, atol=1e-12)
-        if standardised or (spans_unit and len(pd.unique(cost)) > 101):
-            raise ValueError(
-                f"{table.label(position)} has been rescaled, but cost= needs it in the units "
-                "of the outcome. Pass that column through unscaled."
-            )
-        return cost
+    def _records(self, table: Table) -> TableRecords:
+        return TableRecords(self.column, table, np.arange(table.n_rows))
 
 
 def fit_schema(
@@ -165,26 +140,26 @@ def fit_schema(
     levels: Any,
     cutpoints: Any,
     preprocessor: Any = None,
+    sample_weight: Any = None,
 ) -> tuple[Schema, Table, Log]:
-    """Learn how to read X from a first log; also return both, without their blank rows."""
-    table, log = Table(X), read_log(y, levels if cutpoints is None else None)
-    table = _filled(table, log, y)
+    """Learn how to read X from a first log; also return both, without rows that do not count."""
+    table, log = Table(X), read_log(y, levels if cutpoints is None else None, sample_weight)
+    table = _kept(table, log, y)
     column: LevelColumn | BandColumn
     if cutpoints is None:
         column = find_column(table, log, manipulable)
         if levels is None and (order := table.declared_order(column.positions[0])):
             ranks = look_up(log.levels.labels, order)
             if ranks.min() >= 0 and (np.diff(ranks) < 0).any():
-                return fit_schema(
-                    X, y, manipulable, log.levels.labels[ranks.argsort()], None, preprocessor
-                )
+                levels = log.levels.labels[ranks.argsort()]
+                return fit_schema(X, y, manipulable, levels, None, preprocessor, sample_weight)
         named, groups = log.levels, np.arange(len(log.levels))
     else:
         column, groups = logged_bands(band_column(table, manipulable, cutpoints), table, log)
         check_leakage(table, column.positions, log.level)
         named = Levels(range(groups[-1] + 1))
     if preprocessor is not None:
-        preprocessor = clone(preprocessor).fit(table.data)
+        preprocessor = clone(preprocessor).fit(table.data, None)
     skip = column.positions if preprocessor is None else []
     encoder = fit_encoder(_fixed(table, column, preprocessor), skip)
     schema = Schema(table.names, table.n_columns, named, groups, column, preprocessor, encoder)
@@ -202,6 +177,7 @@ def id_keys(ids: Array) -> Array:
 
 
 def _fixed(table: Table, column: LevelColumn | BandColumn, preprocessor: Any) -> Table:
+    """Apply the preprocessor with everyone at one level, so that no trace of theirs is left."""
     if preprocessor is None:
         return table
     if isinstance(column, BandColumn):
@@ -213,23 +189,23 @@ def _fixed(table: Table, column: LevelColumn | BandColumn, preprocessor: Any) ->
     return Table(preprocessor.transform(X), "preprocessed X")
 
 
-def _filled(table: Table, log: Log, y: Any) -> Table:
-    """Drop the rows that are blank in both X and y."""
-    if table.n_rows != len(log.filled):
+def _kept(table: Table, log: Log, y: Any) -> Table:
+    """Drop the rows that are blank in both X and y, or have no weight."""
+    if table.n_rows != len(log.kept):
         raise ValueError(
-            f"X and y are out of step: X has {table.n_rows} rows and y has {len(log.filled)}. "
+            f"X and y are out of step: X has {table.n_rows} rows and y has {len(log.kept)}. "
             "Sort, filter and shuffle them together."
         )
     # A fresh index on either side says nothing; two that were reordered differently do.
     if table.is_reordered(y) and not any(i.is_monotonic_increasing for i in (table.index, y.index)):
         table.check_aligned(y, "y")
-    if log.filled.all():
+    if log.kept.all():
         return table
-    blank = np.flatnonzero(~log.filled)
+    blank = np.flatnonzero(log.blank)
     for position, column in enumerate(table.columns):
         if not (missing := is_missing(column[blank])).all():
             raise ValueError(
                 f"Row {blank[missing.argmin()]} of y is blank, but {table.label(position)} has a "
                 "value there. Fill in the row of y, or drop it from both."
             )
-    return table.take(np.flatnonzero(log.filled))
+    return table.take(np.flatnonzero(log.kept))

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.sample import chunks
+from .._core.interfaces import Policy
+from .._numerics.arrays import at_level
 from .._typing import Array
-from .levels import at_level
-from .schema import CHUNK, Schema
+from .schema import Schema
 from .table import Table
 
 
 class PolicyMixin:
-    """Predictions from a schema, which reads X, and a rule, which makes offers."""
+    """Predictions from a schema, which reads X, and a policy, which makes offers."""
 
     _schema: Schema
-    _policy: Any
+    _policy: Policy
 
     def predict_proba(self, X: Any) -> Array:
         """Give each person's probability of being treated, at the level they report.
@@ -60,20 +60,27 @@ class PolicyMixin:
         if not self.__sklearn_is_fitted__():  # scikit-learn's own check is slow for one row
             check_is_fitted(self)
 
+    def _check_current(self, rules_only: bool = False) -> None:
+        """Refuse to act on a policy that was learned under other settings; a file has none."""
+
     def _table(self, X: Any) -> Table:
         self._check_fitted()
-        return self._schema.table(X, type(self).__name__)
+        return self._schema.table(X)
 
     def _offers(self, table: Table, level: Array | None = None) -> Array:
         """Give the offers at every logged level, (K, n), or just those at ``level``, (n,)."""
-        fixed, parts = self._schema.fixed(table), []
-        for rows in chunks(table.n_rows, CHUNK):
-            offers = self._policy.offers(self._schema.encoder.transform(fixed, rows))
-            parts.append(offers if level is None else at_level(offers, level[rows]))
-        return np.concatenate(parts, axis=-1) * self._schema.eligible(table)
+        policy, parts = self._policy, []
+        for rows, people in self._schema.batches(table):
+            offers = policy.offers(people)
+            offers = offers if level is None else at_level(offers, level[rows])
+            parts.append(offers * policy.constraints.eligible(people))
+        return np.concatenate(parts, axis=-1)
+
+    def _eligible(self, table: Table) -> Array:
+        return self._policy.constraints.eligible(self._schema.people(table))
 
 
-def fitted_attributes(schema: Schema, policy: Any) -> dict[str, Any]:
+def fitted_attributes(schema: Schema, policy: Policy) -> dict[str, Any]:
     """List what a policy that can make offers has on it."""
     named = schema.names and not all(name.isdecimal() for name in schema.names)
     names = {"feature_names_in_": np.array(schema.names, dtype=object)} if named else {}

@@ -17,9 +17,9 @@ _SMALL = 64  # rows below which converting a whole frame beats converting its co
 
 
 class Table:
-    """The columns of what a user passed, as arrays."""
+    """The columns of what a user passed, as arrays. ``names`` serve if it has none."""
 
-    def __init__(self, data: Any, name: str = "X") -> None:
+    def __init__(self, data: Any, name: str = "X", names: list[str] | None = None) -> None:
         self.name = name
         self.columns: Any
         self.names: list[str] | None
@@ -33,11 +33,14 @@ class Table:
             self.names, self.columns = frame.columns, _other_columns(frame)
         else:
             data = _matrix(data, name)
-            self.names, self.columns = None, data.T
+            self.names, self.columns = names, data.T
         self.data = data
         self.n_rows, self.n_columns = data.shape
         if not self.n_rows or not self.n_columns:
             raise ValueError(f"{name} is empty: its shape is {data.shape}. Pass at least one row.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.data, self.name, self.names)
 
     def label(self, position: int) -> str:
         """Name a column for an error message."""
@@ -122,10 +125,22 @@ class Table:
     def take(self, rows: Array) -> "Table":
         """Keep the rows at these positions."""
         if isinstance(self.data, np.ndarray):
-            return Table(self.data[rows], self.name)
+            return Table(self.data[rows], self.name, self.names)
         if isinstance(self.data, pd.DataFrame):
             return Table(self.data.iloc[rows], self.name)
         return Table(nw.from_native(self.data, eager_only=True)[rows].to_native(), self.name)
+
+    def stacked(self, other: "Table") -> "Table":
+        """Put another table with the same columns below this one."""
+        if isinstance(self.data, np.ndarray) and isinstance(other.data, np.ndarray):
+            return Table(np.concatenate([self.data, other.data]), self.name, self.names)
+        frames = [
+            t.data if isinstance(t.data, pd.DataFrame) else pd.DataFrame(dict(enumerate(t.columns)))
+            for t in (self, other)
+        ]
+        header = self.names or range(self.n_columns)
+        frame = pd.concat([each.set_axis(header, axis=1) for each in frames], ignore_index=True)
+        return Table(frame, self.name)
 
     def replaced(self, new_columns: dict[int, Array]) -> Any:
         """Copy the data, in its own container, with some columns replaced."""

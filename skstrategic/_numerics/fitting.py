@@ -3,12 +3,15 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import cache
+from inspect import signature
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import BaseCrossValidator
 from threadpoolctl import ThreadpoolController
 
 
@@ -26,11 +29,24 @@ def interruptible() -> Iterator[None]:
             raise
 
 
-def seeded(estimator: Any, rng: np.random.Generator) -> Any:
-    """Clone a scikit-learn estimator, seeding every part that the user left unseeded."""
-    params = estimator.get_params()
+def constructor_params(thing: Any) -> dict[str, Any]:
+    """Read back the arguments that an object was made with; EconML has no ``get_params``."""
+    names = signature(type(thing)).parameters
+    return {name: getattr(thing, name) for name in names if hasattr(thing, name)}
+
+
+def seeded(part: Any, rng: np.random.Generator) -> Any:
+    """Clone an estimator, a splitter or a list of them, seeding whatever was left unseeded."""
+    if isinstance(part, list | tuple):
+        return type(part)(seeded(each, rng) for each in part)
+    if isinstance(part, BaseCrossValidator) and getattr(part, "random_state", 0) is None:
+        part = copy(part)
+        part.random_state = new_seed(rng)
+    if not isinstance(part, BaseEstimator):
+        return part
+    params = part.get_params()
     unseeded = [name for name, v in params.items() if name.endswith("random_state") and v is None]
-    return clone(estimator).set_params(**dict.fromkeys(unseeded, new_seed(rng)))
+    return clone(part).set_params(**dict.fromkeys(unseeded, new_seed(rng)))
 
 
 def new_seed(rng: np.random.Generator) -> int:

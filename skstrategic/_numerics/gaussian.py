@@ -1,4 +1,4 @@
-"""Gaussian beliefs about coefficients, with prior variances learned by group."""
+"""Gaussian priors and posteriors over coefficients, with prior variances learned by group."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from scipy import linalg
 
 from .._typing import Array
 
+# Draws go only this share of the way, as whole ones leave the curved ridge on which data fit.
 DRAW_SCALE = 0.3
 
 
@@ -40,28 +41,29 @@ class Posterior:
         return np.einsum("ij,ij->i", self.root, self.root)
 
     def draws(self, n_pairs: int, rng: np.random.Generator) -> Array:
-        """Give the mean, then short steps towards random draws, then those steps reversed."""
+        """Give the mean, then ``n_pairs`` shortened draws, then their mirror images."""
         steps = DRAW_SCALE * rng.standard_normal((n_pairs, self.root.shape[1])) @ self.root.T
         return self.mean + np.concatenate([0 * self.mean[None], steps, -steps])
 
 
-def errors(probed: Array) -> Array:
-    """Turn a quantity measured at each probe into draws of its error, by the delta method.
-
-    Whole draws would mislead: they leave the curved ridge along which the data fit.
-    """
-    forwards, backwards = np.split(probed[1:], 2)
+def errors(at_draws: Array) -> Array:
+    """Turn a quantity measured at ``Posterior.draws`` into draws of its error (delta method)."""
+    forwards, backwards = np.split(at_draws[1:], 2)
     return (forwards - backwards) / (2 * DRAW_SCALE)
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Independent normal priors on named groups of coefficients."""
+    """A normal prior on named groups of coefficients.
+
+    They are independent, unless the prior is an earlier posterior with a ``joint_precision``.
+    """
 
     groups: dict[str, Group]
     slices: dict[str, slice]
     mean: Array
     variance: Array
+    joint_precision: Array | None = None
 
     @classmethod
     def of(cls, groups: dict[str, Group]) -> "Prior":
@@ -72,6 +74,15 @@ class Prior:
         }
         mean = np.repeat([group.mean for group in groups.values()], sizes)
         return cls(groups, slices, mean, np.repeat([g.spread**2 for g in groups.values()], sizes))
+
+    @property
+    def precision(self) -> Array:
+        """The inverse of the covariance matrix."""
+        return np.diag(1 / self.variance) if self.joint_precision is None else self.joint_precision
+
+    def without_data(self) -> Posterior:
+        """Give the posterior of a model that has seen nothing."""
+        return Posterior(self.mean, np.diag(np.sqrt(self.variance)))
 
     def revised(self, posterior: Posterior, weight: float) -> "Prior":
         """Take one step of the evidence approximation (MacKay, 1992).

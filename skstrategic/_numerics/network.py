@@ -1,19 +1,32 @@
-"""Small neural networks, and the optimisers that train them."""
+"""Small ReLU networks, and the one loop that trains them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from .. import autodiff as ad
-from .._core.sample import chunks
 from .._typing import Array, Traced
+from .arrays import mean_and_error
+from .optimizers import Adam
 
 Layers = list[Array]  # weights and biases, alternating
+Score = Callable[[Traced, Array], Traced]  # from outputs and their rows to a number for each row
+
+_BATCH = 256
+_EPOCH = 32  # steps between looks at the validation rows
+_MOST_EPOCHS = 80
+_MOST_VALIDATION = 6000
+_PATIENCE = 3  # epochs without progress; twice as many once the network has shown its worth
+_PROGRESS = 3e-4
+_LEAST_GAIN = 0.002  # in score per row, for a network to be worth having
+_EVIDENCE = 1.5  # standard errors taken off that gain, as the best of many epochs is kept
+_AVERAGING = 0.2  # the weight of the latest epoch in the running average of the layers
 
 
 def new_network(sizes: Sequence[int], rng: np.random.Generator, last_scale: float = 0.0) -> Layers:
-    """Draw a ReLU network whose outputs start at or near zero."""
+    """Draw a network whose outputs start at or near zero."""
     layers = []
     for n_in, n_out in pairwise(sizes):
         layers.append(rng.standard_normal((n_out, n_in)) / np.sqrt(max(n_in, 1)))
@@ -29,64 +42,64 @@ def forward(layers: Sequence[Traced], x: Traced) -> Traced:
     return x
 
 
-class Adam:
-    """Gradient ascent with momentum and per-coordinate steps (Kingma and Ba, 2015)."""
-
-    def __init__(self, memory: float = 0.99) -> None:
-        self.memory, self.steps = memory, 0
-        self.mean: list[Traced] = []
-        self.square: list[Traced] = []
-
-    def step(self, point: Layers, gradients: Layers, rate: float) -> Layers:
-        """Return the next point."""
-        if not self.steps:
-            self.mean, self.square = [0] * len(point), [0] * len(point)
-        self.steps += 1
-        self.mean = [m + 0.1 * (g - m) for m, g in zip(self.mean, gradients)]
-        self.square = [s + (1 - self.memory) * (g * g - s) for s, g in zip(self.square, gradients)]
-        rate = float(rate * (1 - self.memory**self.steps) ** 0.5 / (1 - 0.9**self.steps))
-        return [
-            x + rate * m / (np.sqrt(s) + 1e-9) for x, m, s in zip(point, self.mean, self.square)
-        ]
-
-
-class Adagrad:
-    """Gradient ascent whose steps shrink as gradients accumulate (Duchi et al., 2011)."""
-
-    def __init__(self) -> None:
-        self.square: list[Traced] = []
-
-    def step(self, point: Layers, gradients: Layers, rate: float) -> Layers:
-        """Return the next point."""
-        self.square = [s + g * g for s, g in zip(self.square or [0] * len(point), gradients)]
-        return [
-            x + rate * g / (np.sqrt(s) + 1e-9) for x, g, s in zip(point, gradients, self.square)
-        ]
-
-
 def train(
     layers: Layers,
-    objective: Callable[[Traced, Array], Traced],
+    score: Score,
     x: Array,
+    weight: Array,
     rates: Iterable[float],
     rng: np.random.Generator,
     alpha: float = 0.0,
-    optimiser: Adam | None = None,
+    optimizer: Adam | None = None,
 ) -> Layers:
-    """Maximise ``objective(outputs, rows)`` on random batches, one step for each rate."""
-    optimiser = optimiser or Adam()
-    for rate in rates:
-        rows = rng.integers(x.shape[1], size=256)
-        batch = x.take(rows, axis=1)
+    """Maximise the weighted mean score on random batches, one step for each rate."""
+    optimizer, rates = optimizer or Adam(), list(rates)
+    batches = rng.choice(len(weight), (len(rates), _BATCH), p=weight / weight.sum())
+    for rate, rows in zip(rates, batches):
         _, gradients = ad.value_and_grad(
-            lambda *w, batch=batch, rows=rows: objective(forward(w, batch), rows), *layers
+            lambda *w, rows=rows: score(forward(w, x.take(rows, axis=1)), rows).mean(), *layers
         )
-        layers = optimiser.step(layers, decay(gradients, layers, alpha), rate)
+        layers = optimizer.step(layers, penalised(gradients, layers, alpha), rate)
     return layers
 
 
-def decay(gradients: Layers, layers: Layers, alpha: float | None) -> Layers:
-    """Add an L2 penalty on the weights, but not the biases."""
+def train_with_early_stopping(
+    layers: Layers,
+    score: Score,
+    x: Array,
+    weight: Array,
+    held_out: Array,
+    rate: float,
+    alpha: float,
+    rng: np.random.Generator,
+) -> Layers | None:
+    """Train while held-out rows gain; give None unless they clearly beat outputs of zero."""
+    rows = np.flatnonzero(held_out)[:_MOST_VALIDATION]
+    x_held_out = x[:, rows]
+    without = score(np.zeros((len(layers[-1]), len(rows)), np.float32), rows)
+
+    def sure_gain(layers: Layers) -> float:
+        gains = score(forward(layers, x_held_out), rows) - without
+        mean, error = mean_and_error(gains, weight[rows])
+        return mean - _EVIDENCE * error
+
+    best, best_gain, stalled = layers, max(sure_gain(layers), 0), 0
+    average, optimizer, is_new = layers, Adam(), not layers[-2].any()
+    for epoch in range(_MOST_EPOCHS):
+        layers = train(layers, score, x, weight * ~held_out, [rate] * _EPOCH, rng, alpha, optimizer)
+        pace = max(_AVERAGING, is_new * 3 / (epoch + 3))  # a new network soon forgets its start
+        average = [old + pace * (new - old) for old, new in zip(average, layers)]
+        gain = sure_gain(average)
+        stalled = 0 if gain > best_gain + _PROGRESS else stalled + 1
+        if gain > best_gain:
+            best, best_gain = average, gain
+        if stalled >= _PATIENCE * (2 if best_gain else 1):
+            break
+    return best if best_gain > _LEAST_GAIN else None
+
+
+def penalised(gradients: Layers, layers: Layers, alpha: float | None) -> Layers:
+    """Add the gradient of an L2 penalty on the weights, but not the biases."""
     pairs = enumerate(zip(gradients, layers))
     return [g - alpha * w if alpha and i % 2 == 0 else g for i, (g, w) in pairs]
 
@@ -94,19 +107,9 @@ def decay(gradients: Layers, layers: Layers, alpha: float | None) -> Layers:
 def mean_and_grad(
     values: Callable[..., Traced], n_rows: int, layers: Layers
 ) -> tuple[float, Layers]:
-    """Average ``values(rows, *layers)`` and its gradient, in runs that fit the cache."""
+    """Average ``values(rows, *layers)`` and its gradient, in batches that fit the cache."""
     total, gradients = 0.0, [np.zeros_like(layer) for layer in layers]
-    for rows in chunks(n_rows, 768):
+    for rows in gen_batches(n_rows, 768):
         value, parts = ad.value_and_grad(lambda *w, rows=rows: values(rows, *w).sum(), *layers)
         total, gradients = total + value, [g + part for g, part in zip(gradients, parts)]
     return total / n_rows, [g / n_rows for g in gradients]
-
-
-def linear_decay(rate: float, steps: int) -> Array:
-    """Hold a learning rate, then let it fall to almost nothing."""
-    return rate * np.minimum(1, np.linspace(2, 0.05, steps))
-
-
-def norm(gradients: Layers) -> float:
-    """Measure the length of a gradient that comes in several arrays."""
-    return float(np.sqrt(sum(np.square(g, dtype=float).sum() for g in gradients)))

@@ -1,1 +1,1 @@
-"""Models of what treatment does, and the adapter for EconML. Nothing here is public."""
+"""Outcome models: the default regression, and its peers built on the user's effect estimator."""

@@ -1,13 +1,14 @@
-"""A hierarchical linear model of the outcome, in the level, the features and the origin."""
+"""A hierarchical linear model of the outcome, in the level, the features and the start."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from .._core.outcomes import MeanOutcome, Outcomes
-from .._core.sample import Sample, chunks
-from .._io.levels import at_level, one_hot, ramp
+from .._core.sample import Sample
+from .._numerics.arrays import at_level, one_hot, ramp
 from .._numerics.gaussian import Group, Posterior, Prior
 from .._typing import Array
 from .faking import with_faking
@@ -16,6 +17,7 @@ _MOST_LEVEL_SLOPES = 300
 _MOST_INTERACTIONS = 150
 _LEAST_NOISE = 1e-7
 _POOLING = 50  # rows' worth of the overall noise in each stratum, lest it lack its rare losses
+_START_VARIANCES = [0.02, 0.2]  # on the ramp: they part rows whose start is sure, likely or unsure
 _PARTS = ("baseline", "effect")
 
 
@@ -23,66 +25,82 @@ class _Stratum(NamedTuple):
     """Some rows of one arm, as the cross-products of their regressors and, last, outcome."""
 
     arm: int
-    size: int
+    size: float
     moments: Array
 
 
 @dataclass(frozen=True)
 class LinearOutcome:
-    """A posterior over the coefficients of the baseline and the effect, in standard units."""
+    """A posterior over the coefficients of the baseline and the effect, in standard units.
 
-    n_levels: int
+    ``faking`` is the share of the effect's rise with the level that movers do not gain.
+    """
+
     prior: Prior
     posterior: Posterior
+    faking: float = 0.5
 
-    def outcomes(self, features: Array, theta: Array | None = None) -> Outcomes:
+    @classmethod
+    def untrained(cls, n_levels: int, n_features: int, baseline_known: bool) -> "LinearOutcome":
+        """Give the prior."""
+        terms = _priors(n_levels, n_features)
+        groups = {f"{part} {name}": group for part in _PARTS for name, group in terms.items()}
+        absent = ["effect propensity"]
+        absent += [name for name in groups if baseline_known and name.startswith("baseline")]
+        prior = Prior.of(groups | {name: Group(groups[name].size, 1e-9) for name in absent})
+        return cls(prior, prior.without_data())
+
+    @property
+    def n_levels(self) -> int:
+        """The number of levels."""
+        return self.prior.groups["effect levels"].size
+
+    def fit(self, sample: Sample, start: Array, outcome: Array) -> "LinearOutcome":
+        """Regress a standardised outcome, shrinking each group of terms as far as data allow."""
+        prior, strata = Prior.of(self.prior.groups), _strata(sample, start, outcome)
+        noise = np.full(len(strata), 0.3)
+        rises, falls = (
+            [prior.slices[f"{p} {name}"].start for p in _PARTS] for name in ("ramp", "fall")
+        )
+        for _ in range(4 if len(prior.mean) < 1000 else 2):
+            posterior, shares = with_faking(_posterior(strata, noise, prior), rises, falls)
+            noise = _noise(strata, noise, posterior)
+            prior = _centred(prior.revised(posterior, 0.1), posterior, shares)
+        posterior, shares = with_faking(_posterior(strata, noise, prior), rises, falls)
+        return LinearOutcome(prior, posterior, float(shares[1]))
+
+    def predict(self, features: Array, theta: Array | None = None) -> Outcomes:
         """Predict at the coefficients ``theta``, by default the posterior mean."""
         theta = self.posterior.mean if theta is None else theta
-        return Outcomes(*(self._surface(features, theta, part) for part in _PARTS))
+        return Outcomes(*(self._mean(features, theta, part) for part in _PARTS))
 
-    def residuals(self, rows: Sample, outcome: Array) -> Array:
-        """Subtract the fit from ``outcome``."""
-        parts = [rows[run] for run in chunks(len(rows), 8192)]
-        errors = [self.outcomes(part.features).residuals(part) - part.outcome for part in parts]
-        return outcome + np.concatenate(errors)
+    def at(self, sample: Sample, start: Array) -> Array:
+        """Predict each logged outcome."""
+        parts = [
+            self.predict(sample.features[:, rows]).at(sample[rows], start[:, rows])
+            for rows in gen_batches(len(sample), 8192)
+        ]
+        return np.concatenate(parts)
 
-    def _surface(self, x: Array, theta: Array, part: str) -> MeanOutcome:
+    def effect_variance(self, features: Array, level: Array) -> Array:
+        """Give the posterior variance of the effect on people who did not move."""
+        stayed, root = one_hot(level, self.n_levels), np.split(self.posterior.root, 2)[1]
+        design = _design(features, level, stayed, np.full(len(level), 0.5))
+        return np.square(root.T @ design).sum(axis=0)
+
+    def _mean(self, x: Array, theta: Array, part: str) -> MeanOutcome:
         def get(name: str) -> Array:
             return theta[self.prior.slices[f"{part} {name}"]]
 
-        steps = ramp(self.n_levels)[:, None]
-
         def along_ramp(name: str) -> Array:
             slopes = get(f"{name} slopes")
-            return steps * (get(name) + slopes @ x[: len(slopes)])
+            return ramp(self.n_levels)[:, None] * (get(name) + slopes @ x[: len(slopes)])
 
         non_mover = get("mean") + get("slopes") @ x + get("levels")[:, None] + along_ramp("ramp")
         if len(own := get("level slopes")):
             non_mover += own.reshape(self.n_levels, -1) @ x
-        return MeanOutcome(
-            non_mover, get("origins")[:, None] + along_ramp("fall"), get("moved").item()
-        )
-
-
-def fit_linear(rows: Sample, outcome: Array, baseline_known: bool) -> LinearOutcome:
-    """Regress a standardised outcome, shrinking each group of terms as far as the data allow."""
-    terms = _priors(rows.n_levels, len(rows.features))
-    groups = {f"{part} {name}": group for part in _PARTS for name, group in terms.items()}
-    absent = ["effect propensity"]
-    absent += [name for name in groups if baseline_known and name.startswith("baseline")]
-    groups |= {name: Group(groups[name].size, 1e-9) for name in absent}
-    prior = Prior.of(groups)
-    strata = _strata(rows, outcome, terms)
-    noise = np.full(len(strata), 0.3)
-    rises, falls = (
-        [prior.slices[f"{p} {name}"].start for p in _PARTS] for name in ("ramp", "fall")
-    )
-    for _ in range(4 if len(prior.mean) < 1000 else 2):
-        posterior, shares = with_faking(_posterior(strata, noise, prior), rises, falls)
-        noise = _noise(strata, noise, posterior)
-        prior = _carried(prior.revised(posterior, 0.1), posterior, shares)
-    posterior, _ = with_faking(_posterior(strata, noise, prior), rises, falls)
-    return LinearOutcome(rows.n_levels, prior, posterior)
+        start_effect = get("starts")[:, None] + along_ramp("fall")
+        return MeanOutcome(non_mover, start_effect, get("moved").item())
 
 
 def _priors(n_levels: int, n_features: int) -> dict[str, Group]:
@@ -97,7 +115,7 @@ def _priors(n_levels: int, n_features: int) -> dict[str, Group]:
         "level slopes": Group(own, 0.05, adaptive=True),
         "fall": Group(1, 10.0),
         "fall slopes": Group(n_interactions, 0.005, adaptive=True),
-        "origins": Group(n_levels, 0.03),
+        "starts": Group(n_levels, 0.03),
         "moved": Group(1, 0.03),
         # This takes no part in predictions. It soaks up any baseline that the model misses and
         # the offers follow, so that the effect is measured against the randomisation alone.
@@ -105,30 +123,32 @@ def _priors(n_levels: int, n_features: int) -> dict[str, Group]:
     }
 
 
-def _design(rows: Sample, terms: dict[str, Group]) -> list[Array]:
-    """Build the regressors of one arm, in the order of ``terms``."""
-    x, ones, steps = rows.features, np.ones((1, len(rows))), ramp(rows.n_levels)
-    here, height = one_hot(rows.level, rows.n_levels), steps[None, rows.level]
-    origins, some = rows.origin - here, x[: terms["ramp slopes"].size]
-    fall = steps[None] @ origins
-    own = (here[:, None] * x).reshape(-1, len(rows)) if terms["level slopes"].size else x[:0]
-    moved = 1 - at_level(rows.origin, rows.level)[None]
-    propensity = (rows.propensity - 0.5) * np.concatenate([ones, height, x])
-    levels = [ones, x, height, height * some, here, own]
-    return [*levels, fall, fall * some, origins, moved, propensity]
+def _design(x: Array, level: Array, start: Array, propensity: Array) -> Array:
+    """Build the regressors of one arm, in the order of ``_priors``."""
+    terms, ones, steps = _priors(len(start), len(x)), np.ones((1, len(level))), ramp(len(start))
+    here, height = one_hot(level, len(start)), steps[None, level]
+    starts, some = start - here, x[: terms["ramp slopes"].size]
+    fall, moved = steps[None] @ starts, 1 - at_level(start, level)[None]
+    own = (here[:, None] * x).reshape(-1, len(level)) if terms["level slopes"].size else x[:0]
+    offered = (propensity - 0.5) * np.concatenate([ones, height, x])
+    staying = [ones, x, height, height * some, here, own]
+    return np.concatenate([*staying, fall, fall * some, starts, moved, offered], dtype=float)
 
 
-def _strata(rows: Sample, outcome: Array, terms: dict[str, Group]) -> list[_Stratum]:
+def _strata(sample: Sample, start: Array, outcome: Array) -> list[_Stratum]:
     """Group rows whose noise is alike: by arm, and by how unsure we are where they started."""
-    steps = ramp(rows.n_levels)
-    unsure = np.digitize(steps**2 @ rows.origin - (steps @ rows.origin) ** 2, [0.02, 0.2])
-    labels, size, strata = 2 * unsure + rows.treatment, sum(t.size for t in terms.values()), []
+    steps, propensity, strata = ramp(sample.n_levels), sample.propensity, []
+    unsure = np.digitize(steps**2 @ start - (steps @ start) ** 2, _START_VARIANCES)
+    labels = 2 * unsure + sample.treatment
     for label in np.unique(labels):
-        members, moments = np.flatnonzero(labels == label), np.zeros((size + 1, size + 1))
-        for at in (members[run] for run in chunks(len(members), 2048)):
-            columns = np.concatenate([*_design(rows[at], terms), outcome[None, at]], dtype=float)
-            moments += columns @ columns.T
-        strata.append(_Stratum(int(label % 2), len(members), moments))
+        members, moments = np.flatnonzero(labels == label), np.zeros(())
+        for at in (members[rows] for rows in gen_batches(len(members), 2048)):
+            x = sample.features.take(at, axis=1)
+            design = _design(x, sample.level[at], start[:, at], propensity[at])
+            columns = np.vstack([design, outcome[at]])
+            columns *= np.sqrt(sample.weight[at])
+            moments = moments + columns @ columns.T
+        strata.append(_Stratum(int(label % 2), sample.count(members), moments))
     return strata
 
 
@@ -156,10 +176,10 @@ def _noise(strata: list[_Stratum], noise: Array, posterior: Posterior) -> Array:
     return np.maximum((squares + _POOLING * pooled) / (free + _POOLING), _LEAST_NOISE)
 
 
-def _carried(prior: Prior, posterior: Posterior, shares: Array) -> Prior:
-    """Expect people to carry the same share of the finer differences between levels."""
+def _centred(prior: Prior, posterior: Posterior, shares: Array) -> Prior:
+    """Expect movers to keep the same share of the finer differences between levels."""
     mean, at = prior.mean.copy(), prior.slices
     for part, share in zip(_PARTS, shares):
-        for start_effect, non_mover in (("fall slopes", "ramp slopes"), ("origins", "levels")):
-            mean[at[f"{part} {start_effect}"]] = share * posterior.mean[at[f"{part} {non_mover}"]]
+        for kept, whole in (("fall slopes", "ramp slopes"), ("starts", "levels")):
+            mean[at[f"{part} {kept}"]] = share * posterior.mean[at[f"{part} {whole}"]]
     return replace(prior, mean=mean)

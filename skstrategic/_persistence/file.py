@@ -9,15 +9,15 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from .._io.adapter import unwrapped
 from .._io.serving import PolicyMixin, fitted_attributes
-from .._policies.network import Policy
+from .._policies.published import PublishedPolicy
 from .fields import Field
 from .policy import read_policy, write_policy
-from .schema import read_schema, write_schema
+from .schema import read_ineligible, read_schema, write_schema
 
 FORMAT = "skstrategic-policy"
-VERSION = 1
-_POLICY_READERS = {1: read_policy}
+VERSION = 2
 
 
 class LoadedPolicy(PolicyMixin):
@@ -32,7 +32,8 @@ class LoadedPolicy(PolicyMixin):
     def __init__(self, document: dict[str, Any]) -> None:
         schema_field, policy_field = Field(document["content"], "content").items(2)
         schema = read_schema(schema_field)
-        policy = _POLICY_READERS[document["version"]](policy_field, schema)
+        ineligible = schema_field["ineligible"].optional(read_ineligible, schema)
+        policy = read_policy(policy_field, document["version"], schema, ineligible)
         vars(self).update(fitted_attributes(schema, policy))
         self._document = document  # exported as it came, in its own version
 
@@ -66,7 +67,7 @@ def export_policy(policy: Any, path: str | os.PathLike[str]) -> None:
     >>> bool((loaded.predict_proba(X) == learner.predict_proba(X)).all())
     True
     """
-    document = _document(getattr(policy, "best_estimator_", policy))
+    document = _document(unwrapped(policy))
     _replace(Path(path).resolve(), json.dumps(document, allow_nan=False).encode())
 
 
@@ -94,7 +95,7 @@ def load_policy(path: str | os.PathLike[str]) -> LoadedPolicy:
         ) from None
     if not is_ours:
         raise ValueError(f"{path} is not a policy file. Pass one that export_policy wrote.")
-    if document.get("version") not in list(_POLICY_READERS):
+    if document.get("version") not in list(range(1, VERSION + 1)):
         raise ValueError(
             f"{path} has format version {reprlib.repr(document.get('version'))}, but this release "
             f"reads up to version {VERSION}. If the file is newer, upgrade skstrategic."
@@ -112,12 +113,14 @@ def _document(policy: Any) -> dict[str, Any]:
         return policy._document
     if isinstance(policy, PolicyMixin):
         policy._check_fitted()
-    if not isinstance(getattr(policy, "_policy", None), Policy):
+    if not isinstance(getattr(policy, "_policy", None), PublishedPolicy):
         raise ValueError(
             f"{type(policy).__name__} cannot be exported: only a learner or gradient baseline "
             "can. If it ends a pipeline, move the other steps into its preprocessor=."
         )
-    content = [write_schema(policy._schema), write_policy(policy._policy)]
+    policy._check_current()
+    ineligible = policy._policy.constraints.ineligible
+    content = [write_schema(policy._schema, ineligible), write_policy(policy._policy)]
     return {"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content}
 
 

@@ -12,7 +12,7 @@ from .._io.manipulable import LevelColumn
 from .._io.schema import Schema
 from .._io.table import Table
 from .._numerics.affine import check_scalers, scale_and_shift
-from .._typing import Array
+from .._typing import Array, Column
 from .fields import Field, array_field, label_field
 
 _SMALLEST = float(np.finfo(float).tiny)  # the least divisor
@@ -31,7 +31,7 @@ class Scaling:
         return table.block(np.arange(table.n_columns), slice(None)).T * self.scale + self.shift
 
 
-def write_schema(schema: Schema) -> dict[str, Any]:
+def write_schema(schema: Schema, ineligible: Column | None) -> dict[str, Any]:
     """Write what ``read_schema`` reads."""
     return {
         "part": "Schema",
@@ -42,7 +42,7 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         "column": _write_column(schema.column),
         "preprocessor": _write_scaling(schema.preprocessor),
         "encoder": _write_encoder(schema.encoder),
-        "ineligible": label_field(schema.ineligible),
+        "ineligible": label_field(ineligible),
     }
 
 
@@ -61,8 +61,15 @@ def read_schema(field: Field) -> Schema:
         _read_column(field["column"], n_columns, len(groups)),
         field["preprocessor"].optional(_read_scaling, n_columns),
         _read_encoder(field["encoder"], n_columns),
-        ineligible=field["ineligible"].optional(_read_column_name, names, n_columns),
     )
+
+
+def read_ineligible(field: Field, schema: Schema) -> Column:
+    """Read the name or position of a column."""
+    if not isinstance(field.value, str):
+        return field.integer(-schema.n_columns, schema.n_columns - 1)
+    field.require(field.value in (schema.names or []), "one of the columns")
+    return field.value
 
 
 def _write_labels(labels: list[Any]) -> list[Any]:
@@ -79,13 +86,6 @@ def _read_groups(field: Field, n_levels: int) -> Array:
     holds = len(set(groups)) == n_levels and (np.diff(groups) >= 0).all()
     field["values"].require(holds and len(groups) <= MAX_LEVELS, "each level's number, in order")
     return groups
-
-
-def _read_column_name(field: Field, names: list[str] | None, n_columns: int) -> str | int:
-    if not isinstance(field.value, str):
-        return field.integer(-n_columns, n_columns - 1)
-    field.require(field.value in (names or []), "one of the columns")
-    return field.value
 
 
 def _write_column(column: LevelColumn | BandColumn) -> dict[str, Any]:

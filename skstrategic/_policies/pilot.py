@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.constraints import Constraints
 from .._typing import Array
-from .network import Policy
+from .published import PublishedPolicy
 
 
 def pilot(offers: Array, policy: Any, explore: float, rng: np.random.Generator) -> Array:
@@ -15,7 +15,7 @@ def pilot(offers: Array, policy: Any, explore: float, rng: np.random.Generator) 
     n_levels, n_people = offers.shape
     constraints, room = (
         (policy.constraints, policy.pilot_share)
-        if isinstance(policy, Policy)
+        if isinstance(policy, PublishedPolicy)
         else (Constraints(np.empty(0)), 1)
     )
     constraints = replace(constraints, groups=np.arange(n_levels))

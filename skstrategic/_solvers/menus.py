@@ -1,22 +1,23 @@
 """Find a few menus of offers, among which everyone has one that is nearly their best."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from .. import autodiff as ad
 from .._core.constraints import Constraints
-from .._io.levels import one_hot
-from .._numerics.network import Adam, norm
+from .._core.interfaces import SHARPEST
+from .._numerics.arrays import one_hot
+from .._numerics.optimizers import Adam, norm
 from .._typing import Array, Traced
-from ..behavior._mixture import SHARPEST
 from .objective import PessimisticObjective
 
 _MOST_MENUS = 40
 _RESTARTS = 128
 _SCREENED = 768
 _ANNEALING = list(zip(np.geomspace(0.07, 0.01, 20), np.geomspace(12, 120, 20)))
-_LEVEL = 1e-3  # a slope too slight to follow
+_FLAT = 1e-3  # a slope too slight to follow
 _WORTHWHILE = 1e-4  # the least gain, in typical stakes, for which a menu is added
 
 
@@ -26,14 +27,14 @@ def find_menus(
     known: Array | None,
     rng: np.random.Generator,
 ) -> tuple[Array, float]:
-    """Return menus of shape (K, n_menus), and what the doubt in the models costs in value.
+    """Return menus of shape (K, n_menus), and the value of information.
 
     Gradients alone get stuck, as a staircase and a single step are separate peaks. So a few
     people each climb from the best of many simple shapes, and their results join the candidates.
     """
     restarts = objective[:_RESTARTS]
     shapes = _distinct(constraints.project(_shapes(restarts, constraints)))
-    ranked = np.argsort(-restarts.plain_table(shapes), axis=0)
+    ranked = np.argsort(-restarts.plain_rewards(shapes), axis=0)
     found = [shapes[:, np.union1d(0, ranked[:3])], *([] if known is None else [known])]
     if not constraints.binary:
         # Half start from their best shape, and the rest from a runner-up.
@@ -45,13 +46,13 @@ def find_menus(
         found += [np.maximum.accumulate(climbed), climbed]
     candidates = _distinct(np.hstack(found))
     screened = objective[:_SCREENED]
-    appraisal = screened.value_draws(candidates)
-    table, some = screened.cautious(appraisal), objective[: 2 * _SCREENED]
-    menus, doubt = candidates[:, _cover(table)], appraisal.doubt(table.argmax(axis=0))
+    draws, some = screened.value_draws(candidates), objective[: 2 * _SCREENED]
+    rewards = screened.rewards(candidates, draws)
+    menus = candidates[:, _cover(rewards)]
     # Gradients know nothing of caution, so the tuned menus must beat the ones they came from.
-    tuned = polish(some, menus, some.table(menus).argmax(axis=0), constraints, rng)[0]
+    tuned = polish(some, menus, some.rewards(menus).argmax(axis=0), constraints, rng)[0]
     menus = _distinct(np.hstack([menus, tuned]))
-    return menus[:, _cover(some.table(menus))], doubt
+    return menus[:, _cover(some.rewards(menus))], draws.value_of_information(rewards.argmax(axis=0))
 
 
 def polish(
@@ -78,25 +79,19 @@ def projected_ascent(
     rng: np.random.Generator,
 ) -> tuple[Array, float]:
     """Ascend the value, one step for each pair of a learning rate and a sharpness."""
-    optimiser, size = Adam(memory=0.9), min(len(chosen), 512)
-    for draw, (rate, sharpness) in enumerate(schedule):
+    optimizer, size = Adam(beta_2=0.9), min(len(chosen), 512)
+
+    def value(rows: Array, sharpness: float, menus: Traced) -> Traced:
+        offers = menus @ one_hot(chosen[rows], menus.shape[1])
+        return objective.smooth_values(offers, rows, sharpness).mean()
+
+    for rate, sharpness in schedule:
         rows = rng.choice(len(chosen), size, replace=False)
-        who = one_hot(chosen[rows], menus.shape[1])
-
-        def value(
-            menus: Traced,
-            rows: Array = rows,
-            who: Array = who,
-            draw: int = draw,
-            sharpness: float = sharpness,
-        ) -> Traced:
-            return objective.sample(menus @ who, rows, draw, sharpness).mean()
-
-        _, (gradient,) = ad.value_and_grad(value, menus)
+        _, (gradient,) = ad.value_and_grad(partial(value, rows, sharpness), menus)
         gradient = gradient * ((menus > 0) | (gradient > 0)) * ((menus < 1) | (gradient < 0))
-        if sharpness == SHARPEST and norm([gradient]) < _LEVEL:
+        if sharpness == SHARPEST and norm([gradient]) < _FLAT:
             break
-        menus = constraints.project(optimiser.step([menus], [gradient], rate)[0])
+        menus = constraints.project(optimizer.step([menus], [gradient], rate)[0])
     return menus, norm([gradient])
 
 
@@ -109,7 +104,7 @@ def _shapes(objective: PessimisticObjective, constraints: Constraints) -> Array:
     tops = np.unique(
         np.r_[np.linspace(0, n_levels - 1, 10).round().astype(int), constraints.firsts[:10]]
     )
-    above, cost = np.arange(n_levels)[:, None] - tops, objective.best.logit.cost[:, tops, 0]
+    above, cost = np.arange(n_levels)[:, None] - tops, objective.best.response.move_cost[:, tops]
     shapes = [np.zeros((n_levels, 1)), gain > 0, gain == gain.max(axis=0), above <= 0]
     for height, steepness in product([1, 0.75, 0.5, 0.25], [0.65, 1.3, 2, 1e3]):
         slopes = height - steepness * cost
@@ -127,13 +122,13 @@ def _distinct(menus: Array) -> Array:
     return menus[:, np.sort(np.unique((menus * 50).round(), axis=1, return_index=True)[1])]
 
 
-def _cover(table: Array) -> list[int]:
+def _cover(rewards: Array) -> list[int]:
     """Start from offering nothing, and keep adding the menu that adds most."""
-    chosen, best = [0], table[0]
+    chosen, best = [0], rewards[0]
     while len(chosen) < _MOST_MENUS:
-        gains = np.maximum(table - best, 0).mean(axis=1)
+        gains = np.maximum(rewards - best, 0).mean(axis=1)
         if gains.max() < _WORTHWHILE:
             break
         chosen.append(int(gains.argmax()))
-        best = np.maximum(best, table[chosen[-1]])
+        best = np.maximum(best, rewards[chosen[-1]])
     return chosen

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import autodiff as ad
+from .._core.interfaces import LAPSE
 from .._core.sample import Sample
-from .._io.levels import one_hot
+from .._numerics.arrays import one_hot
 from .._numerics.network import Layers
 from .._typing import Array, Traced
 from ..behavior._classifier import FittedClassifier, fit_classifier
-from ..behavior._mixture import LAPSE
 from .gradient import Batch, PlainGradient, behavior_classifier
 from .state import Settings
 
@@ -32,18 +32,17 @@ class _Remembering(PlainGradient):
     """Keeps the recent rounds' summaries, which it uses once the warm-up is over."""
 
     trials: tuple[Trial, ...] = ()
-    ready: bool = False
 
     def noted(self, batch: Batch, deployed: Layers) -> PlainGradient:
         rows = batch.rows
-        mix = one_hot(rows.level, rows.n_levels).mean(axis=1)
+        mix = rows.mean(one_hot(rows.level, rows.n_levels))
         trial = Trial(
-            int(rows.round[0]), _flat(deployed)[:, 0], mix, batch.values(rows.offers).mean()
+            int(rows.round[0]), _flat(deployed)[:, 0], mix, rows.mean(batch.values(rows.offers))
         )
         return replace(self, trials=(*self.trials[1 - _REMEMBERED :], trial))
 
-    def trained(self, rows: Sample, settings: Settings, rng: np.random.Generator) -> PlainGradient:
-        return replace(self, ready=True)
+    def untrained(self) -> PlainGradient:
+        return replace(self, ready=False)
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class EndToEndGradient(_Remembering):
     is all that the data can speak of.
     """
 
-    plugin: FittedClassifier | None = None
+    classifier: FittedClassifier | None = None
     basis: Array | None = None
 
     def trained(self, rows: Sample, settings: Settings, rng: np.random.Generator) -> PlainGradient:
@@ -67,10 +66,11 @@ class EndToEndGradient(_Remembering):
         rounds = [trial.round for trial in self.trials]
         rows = rows[np.isin(rows.round, rounds)]
         codes = (basis @ (tried - tried[-1]).T)[:, np.searchsorted(rounds, rows.round)]
-        plugin = fit_classifier(
+        classifier = fit_classifier(
             behavior_classifier(settings), replace(rows, offers=codes), rng, True
         )
-        return replace(self, plugin=plugin, basis=basis, ready=True)
+        classifier = classifier and replace(classifier, n_levels=rows.n_levels)
+        return replace(self, classifier=classifier, basis=basis, ready=True)
 
     def noted(self, batch: Batch, deployed: Layers) -> PlainGradient:
         """Stop taking notes after the warm-up, whose last policy is the coordinates' origin."""
@@ -78,10 +78,12 @@ class EndToEndGradient(_Remembering):
 
     def values(self, batch: Batch, layers: list[Traced]) -> Traced:
         """Add the gradient of the classifier's log-probability."""
-        if self.plugin is None or self.basis is None:
+        if not self.ready or self.classifier is None or self.basis is None:
             return super().values(batch, layers)
         code = self.basis @ (_flat(layers) - self.trials[-1].parameters[:, None])
-        response = self.plugin(code * np.ones(len(batch.rows)), batch.rows.features) + 10 * LAPSE
+        response = (
+            self.classifier(code * np.ones(len(batch.rows)), batch.rows.features) + 10 * LAPSE
+        )
         return batch.values(batch.offers(layers), response)
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._io.encoder import clip_features
-from .._policies.network import Policy
+from .._numerics.arrays import at_level, clip_features
+from .._policies.network import MenuPolicy
 from .assignment import fit_assignment
 from .cap import shadow_price
 from .menus import find_menus, polish
@@ -14,59 +14,49 @@ from .objective import PessimisticObjective
 from .state import Settings
 
 
-class Choice(NamedTuple):
+class Selection(NamedTuple):
     """A policy, and how sure we are of it.
 
-    ``doubt`` is what knowing the truth would add, and ``error`` the standard error of the value;
-    both are shares of that value.
+    ``information`` is what knowing the truth would add, and ``error`` the standard error of the
+    value; both are shares of that value.
     """
 
-    policy: Policy
-    doubt: float
+    policy: MenuPolicy
+    information: float
     error: float
     gradient_norm: float
 
 
-def choose(
+def select(
     objective: PessimisticObjective,
-    incumbent: Policy | None,
+    incumbent: MenuPolicy | None,
     cap: float | None,
     settings: Settings,
     rng: np.random.Generator,
-) -> Choice:
-    """Plan afresh, and keep the incumbent if it does better for people not planned on."""
-    constraints, price = settings.constraints, 0.0
-    if incumbent is not None and incumbent.menus is not None:
-        objective = objective.against(incumbent.menus, incumbent.picks(objective.best.features))
-    menus, doubt = find_menus(objective, constraints, incumbent.menus if incumbent else None, rng)
+) -> Selection:
+    """Plan afresh, and keep the incumbent if the models prefer it."""
+    constraints, price = settings.problem.constraints, 0.0
+    if incumbent is not None:
+        objective = objective.against(incumbent.menus, incumbent.picks(objective.people))
+    known = incumbent.menus if incumbent else None
+    menus, information = find_menus(objective, constraints, known, rng)
     if cap is not None and (price := shadow_price(objective, menus, cap)):
-        menus = np.hstack(
-            [find_menus(objective.priced(price), constraints, menus, rng)[0], menus[:, 1:8]]
-        )
+        rationed = find_menus(objective.priced(price), constraints, menus, rng)[0]
+        menus = np.hstack([rationed, menus[:, 1:8]])
         price = shadow_price(objective, menus, cap)
-    objective, n_tested = objective.priced(price), len(objective) // 8
-    validation, training = objective[: n_tested or None], objective[n_tested:]
-    table = training.table(menus)
-    fresh = Policy(
-        constraints,
-        fit_assignment(clip_features(training.best.features), table, doubt, settings, rng),
-        menus,
-    )
-    tuned, slope = polish(training, menus, fresh.picks(training.best.features), constraints, rng)
-    rivals = [
-        replace(fresh, menus=tuned),
-        fresh,
-        *([incumbent] if incumbent and cap is None else []),
-    ]
+    objective, held_out = objective.priced(price), len(objective) // 8
+    validation, training = objective[: held_out or None], objective[held_out:]
+    rewards, x = training.rewards(menus), clip_features(training.people.features)
+    fresh = MenuPolicy(constraints, fit_assignment(x, rewards, information, settings, rng), menus)
+    tuned, slope = polish(training, menus, fresh.picks(training.people), constraints, rng)
+    rivals = [replace(fresh, menus=tuned), fresh]
+    rivals += [incumbent] if incumbent and cap is None else []
     best = max(rivals, key=lambda policy: _worth(policy, validation))
-    errors = validation.against(menus, fresh.picks(validation.best.features)).incumbent.mean(axis=1)
-    stake = max(float(np.mean(table.max(axis=0) - table[0])), 0.05)
-    return Choice(
-        best, doubt / stake, float(np.sqrt(np.mean(errors**2))) / stake, slope * objective.unit
-    )
+    errors = validation.against(menus, fresh.picks(validation.people)).incumbent.mean(axis=1)
+    stake = max(float(np.mean(rewards.max(axis=0) - rewards[0])), 0.05)
+    error = float(np.sqrt(np.mean(errors**2)))
+    return Selection(best, information / stake, error / stake, slope * objective.unit)
 
 
-def _worth(policy: Policy, objective: PessimisticObjective) -> float:
-    assert policy.menus is not None
-    picks = policy.picks(objective.best.features)
-    return float(objective.table(policy.menus)[picks, np.arange(len(picks))].mean())
+def _worth(policy: MenuPolicy, objective: PessimisticObjective) -> float:
+    return float(at_level(objective.rewards(policy.menus), policy.picks(objective.people)).mean())

@@ -7,76 +7,84 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from .._core.constraints import Constraints
+from .._core.interfaces import OutcomeModel, Policy
+from .._core.problem import Problem
 from .._core.sample import Sample
 from .._estimation.buffer import ReplayBuffer
-from .._io.levels import at_level
-from .._outcome.regression import OutcomeRegression, fit_effects
-from .._typing import Array
+from .._estimation.models import ModelChoice
+from .._numerics.arrays import at_level, one_hot
+
+OUTCOME_SETTINGS = {"cate_estimator", "untreated_outcome"}
 
 
 @dataclass(frozen=True)
 class Settings:
     """The user's choices, checked. None leaves a choice to the solver."""
 
-    constraints: Constraints
-    cate_estimator: Any = None
-    behavior_model: Any = None
+    problem: Problem
+    models: ModelChoice
     hidden_layer_sizes: tuple[int, ...] | None = None
     alpha: float | None = None
     learning_rate: float | None = None
     exploration: float = 1.0
     warmup_rounds: int | None = None
-    objective: str = "effect"
-    untreated_outcome: float | None = None
-    cost: float | str = 0.0
+
+    def hidden(self, default: int) -> tuple[int, ...]:
+        """Give the widths of the policy network's hidden layers."""
+        return (default,) if self.hidden_layer_sizes is None else self.hidden_layer_sizes
 
 
 @dataclass(frozen=True)
-class State:
-    """Where a solver stands after a round. It is never changed, only succeeded."""
+class LearnerState:
+    """Where a solver stands after a round. It is never changed, only succeeded.
+
+    ``behavior`` has the ``estimator`` that users see, and ``report`` is a row of ``history_``.
+    """
 
     buffer: ReplayBuffer
-    policy: Any  # a Policy, but for the cutoff rule
-    effects: OutcomeRegression
-    behavior_model: Any
+    policy: Policy
+    outcome: OutcomeModel
+    behavior: Any
     report: dict[str, float]
 
 
 class Run(NamedTuple):
-    """One call of a solver; ``pooled`` when it must learn all it can from one log, as in fit."""
+    """One call of a solver; ``pooled`` when it must learn all it can from one log, as in fit.
+
+    Whatever was fitted under a parameter that has since ``changed`` must not be reused.
+    """
 
     rng: np.random.Generator
     pooled: bool
+    changed: set[str]
     progress: tqdm
 
 
-Solver = Callable[[Any, ReplayBuffer, Settings, Run], State]
+Solver = Callable[[Any, ReplayBuffer, Settings, Run], LearnerState]
 
 
-def refit_effects(
-    rows: Sample, settings: Settings, rng: np.random.Generator, previous: State | None
-) -> OutcomeRegression:
-    """Fit the effect model that the settings ask for, continuing from the last one."""
-    last = previous.effects if previous else None
-    return fit_effects(rows, rng, settings.cate_estimator, settings.untreated_outcome, last)
+def outcome_to_fit(
+    previous: LearnerState | None, sample: Sample, settings: Settings, run: Run
+) -> OutcomeModel:
+    """Continue from the last outcome model, unless its settings have changed."""
+    if previous is None or run.changed & OUTCOME_SETTINGS:
+        return settings.models.outcome(sample, settings.problem)
+    return previous.outcome
+
+
+def fit_outcome_as_reported(
+    previous: LearnerState | None, sample: Sample, settings: Settings, run: Run
+) -> OutcomeModel:
+    """Fit the outcome model as if everyone had started where they report."""
+    model = outcome_to_fit(previous, sample, settings, run)
+    return model.fit(sample, one_hot(sample.level, sample.n_levels), run.rng)
 
 
 def observed_report(
-    offers: Array, rows: Sample, effects: OutcomeRegression, settings: Settings
+    policy: Policy, sample: Sample, outcome: OutcomeModel, problem: Problem
 ) -> dict[str, float]:
-    """Value offers on the levels last reported, for solvers with no forecast of the response."""
-    baseline, effect = (at_level(s.non_mover, rows.level) for s in effects.outcomes(rows.features))
-    treated = rows.eligible * at_level(offers, rows.level)
-    value = treated * (effect - rows.cost) + (settings.objective == "outcome") * baseline
-    return {"value": value.mean(), "share_treated": treated.mean()}
-
-
-def bisect(
-    holds: Callable[[float], bool], low: float, high: float, steps: int = 12
-) -> tuple[float, float]:
-    """Close in on the point at which ``holds`` turns false, from both sides."""
-    for _ in range(steps):
-        middle = (low + high) / 2
-        low, high = (middle, high) if holds(middle) else (low, middle)
-    return low, high
+    """Value a policy on the levels last reported, for solvers with no forecast of the response."""
+    baseline, effect = (at_level(part.non_mover, sample.level) for part in outcome.predict(sample))
+    treated = problem.constraints.eligible(sample) * at_level(policy.offers(sample), sample.level)
+    value = treated * (effect - problem.costs(sample)) + problem.counts_baseline * baseline
+    return {"value": sample.mean(value), "share_treated": sample.mean(treated)}

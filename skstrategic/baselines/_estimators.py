@@ -4,13 +4,12 @@ from functools import partial
 from typing import Any
 
 from .._base import BaseLearner
-from .._io.levels import at_level
-from .._io.table import Table
+from .._solvers.ascent import ascend
 from .._solvers.cutoff import retrain
-from .._solvers.gradient import PlainGradient, ascend
+from .._solvers.gradient import PlainGradient
 from .._solvers.rivals import EndToEndGradient, ParametricGradient, ZerothOrderGradient
 from .._solvers.state import Solver
-from .._typing import Array, Column
+from .._typing import Column
 
 
 class _Rival(BaseLearner):
@@ -59,10 +58,6 @@ class CutoffPolicy(_Rival):
     >>> bool((rule.predict(X) == (rule.effect(X) > 0)).all())
     True
     """
-
-    def _offers(self, table: Table, level: Array | None = None) -> Array:
-        offers = self._policy.offers_to(self._schema.people(table))
-        return offers if level is None else at_level(offers, level)
 
     def _solver(self) -> Solver:
         return retrain

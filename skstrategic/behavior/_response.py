@@ -1,201 +1,130 @@
-"""Keep the response model up to date as rounds arrive, and notice when people change."""
+"""The default response model: keeps the mixture up to date, and notices when people change."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import clone
 
-from .._core.sample import Sample, chunks
-from .._io.levels import at_level, one_hot
-from .._typing import Array, Traced
-from ._classifier import FittedClassifier, fit_classifier
-from ._correction import Correction, fit_correction
-from ._gradients import check_differentiable
-from ._latent_class import LatentClassLogit
-from ._mixture import LAPSE, Mixture
+from .._core.goodness import reports_depart
+from .._core.interfaces import Response, ResponseModel
+from .._core.sample import Sample
+from .._typing import Array
+from ._choice_mixture import ChoiceMixture
+from ._correction import fit_correction
+from ._mixture import Mixture
+from ._reweighted import ReportModel, Reweighted
 
 _USUAL_ROWS, _MOST_ROWS = 12_000, 40_000
-_STAGES = 4
-_SURELY = 0.92
-
-
-class ChoiceMixture(BaseEstimator):
-    """The default behaviour model: people weigh each offer against the cost of moving.
-
-    Each person has an unseen starting level, which depends on their fixed features, and an
-    unseen cost type; some never react. Pass it as ``behavior_model`` to state what you know.
-
-    Parameters
-    ----------
-    cost : array-like of shape (n_levels, n_levels), default=None
-        What it costs everyone to move from the row's level to the column's, in units of the
-        probability of being treated. None learns the costs, and how they differ by person.
-    sharpness : float, default=None
-        How reliably people pick their best level: the factor on utilities in a softmax.
-        ``np.inf`` is a best response. None learns it.
-
-    Attributes
-    ----------
-    cost_ : ndarray of shape (n_levels, n_levels)
-        The cost of each move for the middle type. Set on a learner's ``behavior_model_``.
-    sharpness_ : float
-        The fitted sharpness, at most 240.
-    never_react_ : float
-        The share of people with average features who never move.
-    corrected_ : bool
-        Whether held-out rows called for a neural network on top of the mixture.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from skstrategic import StrategicPolicyLearner
-    >>> from skstrategic.behavior import ChoiceMixture
-    >>> steps = np.abs(np.arange(5) - np.arange(5)[:, None])
-    >>> learner = StrategicPolicyLearner(behavior_model=ChoiceMixture(0.1 * steps, np.inf))
-    """
-
-    def __init__(self, cost: Any = None, sharpness: float | None = None) -> None:
-        self.cost = cost
-        self.sharpness = sharpness
-
-
-def check_behavior_model(model: Any) -> None:
-    """Refuse a behaviour model without gradients, before any work starts."""
-    if isinstance(model, ChoiceMixture):
-        if model.sharpness is not None and not model.sharpness > 0:
-            raise ValueError(
-                f"sharpness={model.sharpness!r} must be positive, or None to learn it."
-            )
-    elif model is not None:
-        check_differentiable(model)
+_MOST_CELLS = 15_000_000  # each row costs a table of K by K
+_STAGES = 4  # in which a pooled log is replayed, since people may have changed within it
+# A change of costs must raise the log-likelihood by this much, plus this much for each row.
+_EVIDENCE, _EVIDENCE_PER_ROW = 15, 0.02
 
 
 @dataclass(frozen=True)
-class Response:
-    """Who moves where under any offers.
+class MixtureResponse(ResponseModel):
+    """A mixture for each regime of costs, by its first round, and perhaps a correction."""
 
-    The mixture always says where people started. ``override``, a correction or the user's
-    classifier, has the last word on where they end up. Rounds before ``since`` came before
-    a change in people's costs.
-    """
+    stated: ChoiceMixture
+    regimes: dict[int, Mixture]
+    correction: ReportModel | None = None
+    n_rounds: int = 0  # that it has learned from
 
-    mixture: Mixture
-    override: Correction | FittedClassifier | None = None
-    since: int = 0
-    unobserved_moves: Array | bool = False
+    @classmethod
+    def untrained(cls, sample: Sample, stated: ChoiceMixture) -> "MixtureResponse":
+        """Start from vague beliefs, and from whatever the user has stated."""
+        cost = stated._known_cost(sample.n_levels)
+        mixture = Mixture.untrained(sample[: _most_rows(sample)], cost, stated.sharpness)
+        return cls(clone(stated), {0: mixture})
 
-    def transitions(self, logit: LatentClassLogit, offers: Traced, features: Array) -> Traced:
-        """Give the probability of starting at ``s`` and reporting ``u``; shape (s, u, n)."""
-        transitions = logit.transitions(offers)
-        if self.override is None:
-            return transitions
-        # Where the mixture expects nobody, those who come are a cross-section of everyone.
-        transitions = transitions + LAPSE * logit.start[:, None]
-        reported = transitions.sum(axis=0)
-        return transitions * (self.override(offers, features, reported) / reported)
+    @property
+    def since(self) -> int:
+        """The first round of the last regime."""
+        return max(self.regimes)
 
-    def predict(self, offers: Array, features: Array) -> Array:
-        """Give the probability of reporting each level; shape (K, n)."""
-        parts = []
-        for run in chunks(offers.shape[1], max(256, 10_000 // len(offers))):
-            x = features[:, run]
-            parts.append(self.transitions(self.mixture.logit(x), offers[:, run], x).sum(axis=0))
-        return np.concatenate(parts, axis=1)
+    @property
+    def mixture(self) -> Mixture:
+        """How people behave now."""
+        return self.regimes[self.since]
 
-    def log_loss(self, rows: Sample) -> float:
-        """Average the surprise at the reported levels."""
-        return float(
-            -np.log(at_level(self.predict(rows.offers, rows.features), rows.level) + LAPSE).mean()
-        )
-
-    def is_surprised(self, rows: Sample) -> bool:
-        """Tell whether the levels are clearly less likely, or better paid, than expected."""
-        expected = self.predict(rows.offers, rows.features)
-        for measure in (-np.log(expected + LAPSE), rows.offers):
-            excess = at_level(measure, rows.level) - (expected * measure).sum(axis=0)
-            if excess.mean() > 0.01 + 2.5 * excess.std() / np.sqrt(len(rows)):
-                return True
-        return False
-
-    def with_origins(self, rows: Sample) -> Sample:
-        """Infer where people started, leaving rows from before a change as they were."""
-        current, origin = rows.round >= self.since, rows.origin.copy()
-        level = rows.level[current]
-        stayed = one_hot(level, rows.n_levels)
-        chances = self.mixture.transitions(rows[current]) + 1e-9 * stayed
-        chances /= chances.sum(axis=0)
-        # A slight chance of having moved is mostly the model's blur, which outcomes would belie.
-        origin[:, current] = np.where(at_level(chances, level) > _SURELY, stayed, chances)
-        return replace(rows, origin=origin)
-
-    def described(self, model: Any) -> Any:
-        """Give what users see as ``behavior_model_``."""
-        if isinstance(self.override, FittedClassifier):
-            return self.override.classifier
-        known = model.get_params() if isinstance(model, ChoiceMixture) else {}
-        described, typical = ChoiceMixture(**known), self.mixture.typical()
-        described.cost_ = typical.cost[..., 0]
+    @property
+    def estimator(self) -> ChoiceMixture:
+        """The user's statement, with what was learned."""
+        described, typical = clone(self.stated), self.mixture.typical()
+        described.cost_ = typical.move_cost
         described.sharpness_ = typical.sharpness.item()
         described.never_react_ = typical.shares[-1].item()
-        described.corrected_ = self.override is not None
+        described.corrected_ = self.correction is not None
         return described
 
+    def fit(self, sample: Sample, rng: np.random.Generator) -> "MixtureResponse":
+        """Fit the mixture and, unless its costs were stated, try a correction."""
+        model = self.fit_mixture(sample)
+        if self.stated.cost is not None:
+            return model
+        current = model.current(sample)
+        reports = model.reports(current.offers, current.features)
+        return replace(model, correction=fit_correction(reports, current, rng))
 
-def fit_response(
-    rows: Sample, model: Any, rng: np.random.Generator, previous: Response | None = None
-) -> Response:
-    """Fit on rows that come most useful first, continuing from ``previous`` if there is one."""
-    most = _most_rows(rows)
-    rounds = np.unique(rows.round)
-    # A pooled log is replayed in a few stages, since people may have changed within it.
-    stages = [rounds[-1:]] if previous else np.array_split(rounds, min(len(rounds), _STAGES))
-    response = previous or Response(Mixture.untrained(rows[:most], *_known(model, rows.n_levels)))
-    for stage in stages:
-        current = rows[(response.since <= rows.round) & (rows.round <= stage[-1])][:most]
-        response = _updated(response, current, int(stage[0]))
-    current = current[current.round >= response.since]
-    response = replace(
-        response, unobserved_moves=response.mixture.unobserved_moves(current[current.incentivised])
-    )
-    if model is not None and not isinstance(model, ChoiceMixture):
-        return replace(response, override=fit_classifier(model, current, rng))
-    if model is not None and model.cost is not None:
-        return response
-    return replace(response, override=fit_correction(response.mixture, current, rng))
+    def fit_mixture(self, sample: Sample) -> "MixtureResponse":
+        """Take in the rounds that are new, oldest first."""
+        rounds, model = np.unique(sample.round), self
+        new = rounds[rounds >= min(self.n_rounds, rounds[-1])]
+        for stage in np.array_split(new, min(len(new), _STAGES)):
+            model = model._updated(model.current(sample, stage[-1]), int(stage[0]))
+        current = model.current(sample)
+        regimes = model.regimes | {model.since: model.mixture.with_observed_moves(current)}
+        remembered = np.unique(model._regime_of(rounds)).tolist()
+        return MixtureResponse(self.stated, {r: regimes[r] for r in remembered}, None, new[-1] + 1)
+
+    def current(self, sample: Sample, last: float = np.inf) -> Sample:
+        """Select the most useful rows of the last regime, up to the round ``last``."""
+        rows = np.flatnonzero((self.since <= sample.round) & (sample.round <= last))
+        return sample[rows[: _most_rows(sample)]]
+
+    def predict(self, features: Array) -> Response:
+        """Describe how these people respond now."""
+        logit = self.mixture.logit(features)
+        return logit if self.correction is None else Reweighted(logit, self.correction, features)
+
+    def draws(self, n_pairs: int, rng: np.random.Generator) -> list[ResponseModel]:
+        """Draw the last regime's mixture, without the correction."""
+        mixtures = self.mixture.draws(n_pairs, rng)
+        return [MixtureResponse(self.stated, self.regimes | {self.since: m}) for m in mixtures]
+
+    def logged_transitions(self, sample: Sample) -> Array:
+        """Ask each row's own regime."""
+        joint, regime = np.empty(sample.offers.shape), self._regime_of(sample.round)
+        for since in np.unique(regime):
+            joint[:, regime == since] = self.regimes[since].transitions(sample[regime == since])
+        return joint
+
+    def _regime_of(self, rounds: Array) -> Array:
+        firsts = np.array(sorted(self.regimes))
+        return firsts[np.maximum(np.searchsorted(firsts, rounds, side="right") - 1, 0)]
+
+    def _updated(self, sample: Sample, first_new: int) -> "MixtureResponse":
+        """Refit; in a new regime, if no one set of costs explains both old rounds and new."""
+        old, before = sample[sample.round < first_new], self.mixture
+        pooled = before.fit(sample, far=len(old) < 0.6 * len(sample))
+        # Among several new rounds, a change may have come part of the way through.
+        since = (first_new + int(sample.round.max()) + 1) // 2
+        latest = sample[sample.round >= since]
+        if (
+            len(latest)
+            and old.incentivised.any()
+            and reports_depart(self.reports(latest.offers, latest.features), latest)
+        ):
+            fresh = before.unsettled().fit(latest)
+            apart = before.log_likelihood(old) + fresh.log_likelihood(latest)
+            gain = apart - pooled.log_likelihood(old + latest)
+            if gain > _EVIDENCE + _EVIDENCE_PER_ROW * latest.count():
+                return MixtureResponse(self.stated, self.regimes | {since: fresh})
+        return MixtureResponse(self.stated, self.regimes | {self.since: pooled})
 
 
-def _most_rows(rows: Sample) -> int:
+def _most_rows(sample: Sample) -> int:
     """Take more rows where few slopes make them cheap, or where one round brings more."""
-    usual = max(_USUAL_ROWS, _MOST_ROWS * 10 // max(10, len(rows.features) * rows.n_levels))
-    most = np.clip(np.sum(rows.round == rows.round.max()), usual, _MOST_ROWS)
-    return int(min(most, 15_000_000 // rows.n_levels**2))  # each row costs a table of K by K
-
-
-def _updated(before: Response, rows: Sample, first_new: int) -> Response:
-    """Refit; afresh on costs, if no one set of them explains both the old rounds and the new."""
-    old = rows[rows.round < first_new]
-    pooled = before.mixture.fit(rows, far=len(old) < 0.6 * len(rows))
-    # Among several new rounds, a change may have come part of the way through.
-    since = (first_new + int(rows.round.max()) + 1) // 2
-    latest = rows[rows.round >= since]
-    if len(latest) and old.incentivised.any() and before.is_surprised(latest):
-        fresh = before.mixture.unsettled().fit(latest)
-        apart = before.mixture.log_likelihood(old) + fresh.log_likelihood(latest)
-        if apart - pooled.log_likelihood(old + latest) > 15 + 0.02 * len(latest):
-            return Response(fresh, None, since)
-    return Response(pooled, None, before.since)
-
-
-def _known(model: Any, n_levels: int) -> tuple[Array | None, float | None]:
-    if not isinstance(model, ChoiceMixture):
-        return None, None
-    if model.cost is None:
-        return None, model.sharpness
-    cost = np.asarray(model.cost, dtype=float)
-    if cost.shape != (n_levels, n_levels) or not (cost >= 0).all() or np.diag(cost).any():
-        raise ValueError(
-            f"ChoiceMixture's cost must be a {n_levels} by {n_levels} matrix, zero on the "
-            f"diagonal and nowhere negative; got {cost.tolist()}."
-        )
-    return np.minimum(cost, 1e3), model.sharpness
+    usual = max(_USUAL_ROWS, _MOST_ROWS * 10 // max(10, len(sample.features) * sample.n_levels))
+    most = np.clip(np.sum(sample.round == sample.round.max()), usual, _MOST_ROWS)
+    return int(min(most, _MOST_CELLS // sample.n_levels**2))

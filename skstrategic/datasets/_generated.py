@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from ..simulation._checks import check_count
+from .._core.params import check_count
 
 
 def make_applicants(n_samples: int = 5000, random_state: int | None = 0) -> pd.DataFrame:

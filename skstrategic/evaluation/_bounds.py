@@ -1,15 +1,15 @@
-"""Everything but sampling noise that could make a forecast of value wrong."""
+"""Partial-identification bounds, and all else but sampling noise that could make a value wrong."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core.sample import Sample
+from .._estimation.forecast import Forecast
 from .._estimation.incentives import IncentiveOverlap
 from .._estimation.overlap import Overlap
-from .._estimation.value_model import Forecast, ValueModel
-from .._io.levels import one_hot
+from .._estimation.value_model import ValueModel
+from .._numerics.arrays import mean_and_error, one_hot
 from .._numerics.gaussian import errors
 from .._typing import Array
 
@@ -38,61 +38,58 @@ class Bounds(NamedTuple):
 
 
 def bounds(
-    models: ValueModel, rows: Sample, offers: Array, overlap: Overlap, tried: IncentiveOverlap
+    model: ValueModel, sample: Sample, offers: Array, overlap: Overlap, tried: IncentiveOverlap
 ) -> Bounds:
     """Bound the value for what the log never tried."""
-    best = models.forecasts(rows.people)[0]
-    value, novelty = best.values(offers), tried.novelty(offers, rows.offers)
+    best = model.forecast(sample)
+    value, novelty = best.values(offers), tried.novelty(offers, sample.offers)
     # Offers unlike any tried might send people to their worst level, or to their best.
-    worth, start = _worth(best, offers), best.logit.start
-    worst, utmost = ((start * pick(worth, axis=1)).sum(axis=0) - value for pick in (np.min, np.max))
-    dearer = np.mean(best.dearer().values(offers) - value)
-    below, above = np.maximum(-novelty * worst, -dearer), np.maximum(novelty * utmost, dearer)
+    rewards, start = best.rewards(offers), best.response.start
+    worst, utmost = ((start * f(rewards, axis=1)).sum(axis=0) - value for f in (np.min, np.max))
+    costlier = np.mean(best.responding(best.response.costlier()).values(offers) - value)
+    below, above = np.maximum(-novelty * worst, -costlier), np.maximum(novelty * utmost, costlier)
     # An outcome never measured might be off by the effect's size and the outcomes' spread.
-    blind = best.transitions(offers).sum(axis=0) * _unmeasured(models, rows, offers, overlap)
-    stakes = np.abs(best.gain).max(axis=0) + 2 * models.effects.scale
+    blind = best.transitions(offers).sum(axis=0) * _unmeasured(model, sample, offers, overlap)
+    stakes = np.abs(best.gain).max(axis=0) + 2 * model.outcome.scale
     unsupported = np.maximum(novelty, blind.sum(axis=0))
-    return Bounds(below, above, _blur(best.by_mixture(), offers), blind * stakes, unsupported)
+    return Bounds(below, above, _blur(best, offers), blind * stakes, unsupported)
 
 
 def posterior_errors(
-    models: ValueModel, rows: Sample, offers: Array, rng: np.random.Generator
+    model: ValueModel, sample: Sample, offers: Array, rng: np.random.Generator
 ) -> Array:
     """Draw errors of the forecast value from the posterior of both models."""
-    forecasts = models.forecasts(rows.people, _DRAWS, rng)
-    return errors(np.array([forecast.values(offers).mean() for forecast in forecasts]))
+    _, draws = model.draws(sample, _DRAWS, rng)
+    return errors(np.array([draw.values(offers).mean() for draw in draws]))
 
 
-def misfit(models: ValueModel, rows: Sample, offers: Array, most: int) -> float:
+def misfit(model: ValueModel, sample: Sample, offers: Array, most: int) -> float:
     """Measure how wrong the response model is, beyond chance, on the most similar offers."""
-    current = np.flatnonzero(rows.round >= models.response.since)
-    distance = (offers - rows.offers).std(axis=0)[current]
+    current = np.flatnonzero(sample.round >= model.response.since)
+    distance = (offers - sample.offers).std(axis=0)[current]
     nearest = current[np.argsort(distance, kind="stable")]
     nearest = nearest[: min(max(len(current) // 20, 100), most)]
     if len(nearest) < 2:
         return 0.0
-    rows, forecast = rows[nearest], models.forecasts(rows.people[nearest])[0]
-    transitions = forecast.transitions(rows.offers) + 1e-12
+    sample = sample[nearest]
+    forecast = model.forecast(sample)
+    transitions = forecast.transitions(sample.offers) + 1e-12
     expected = transitions.sum(axis=0)
-    worth = (transitions * _worth(forecast, offers[:, nearest])).sum(axis=0) / expected
-    misses = ((one_hot(rows.level, len(offers)) - expected) * worth).sum(axis=0)
-    return float(max(abs(misses.mean()) - 1.5 * misses.std() / np.sqrt(len(misses)), 0))
+    worth = (transitions * forecast.rewards(offers[:, nearest])).sum(axis=0) / expected
+    misses = ((one_hot(sample.level, len(offers)) - expected) * worth).sum(axis=0)
+    mean, error = mean_and_error(misses, sample.weight)
+    return max(abs(mean) - 1.5 * error, 0)
 
 
-def _worth(forecast: Forecast, offers: Array) -> Array:
-    """Give the value of someone who starts at ``s`` and reports ``u``; shape (s, u, n)."""
-    return offers * forecast.gain + (0 if forecast.baseline is None else forecast.baseline)
-
-
-def _unmeasured(models: ValueModel, rows: Sample, offers: Array, overlap: Overlap) -> Array:
+def _unmeasured(model: ValueModel, sample: Sample, offers: Array, overlap: Overlap) -> Array:
     """Give the weight that the value puts, at each level, on an arm that was never tried."""
-    never_untreated, never_treated = overlap.untried(rows.features, len(offers))
-    if models.objective == "outcome":
+    never_untreated, never_treated = overlap.untried(sample.features, len(offers))
+    if model.problem.counts_baseline:
         return (1 - offers) * never_untreated + offers * never_treated
     return offers * (never_untreated | never_treated)
 
 
 def _blur(forecast: Forecast, offers: Array) -> Array:
     """Measure the error from blurred choices, which send some people to levels that only tie."""
-    sharp = replace(forecast.logit, sharpness=forecast.response.mixture.unblurred_sharpness)
-    return replace(forecast, logit=sharp).values(offers) - forecast.values(offers)
+    sharp = forecast.responding(forecast.response.sharpened())
+    return sharp.values(offers) - forecast.values(offers)

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.params import check_params
 from .._core.sample import Sample
 from .._estimation.incentives import fit_incentive_overlap
 from .._estimation.overlap import RARE, fit_overlap
-from .._io.levels import at_level
 from .._io.schema import Schema
+from .._numerics.arrays import at_level
 from .._numerics.fitting import one_thread
 from .._typing import Column
-from ._sample import read_sample
+from ._options import Options
+from ._sample import EvaluationSample
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,33 +108,27 @@ def diagnose(
     >>> diagnose(*make_coupon().deploy("pilot", 2000, random_state=0)).response_identified
     True
     """
-    check_params(untreated_outcome=untreated_outcome)
-    pool = read_sample(X, y, manipulable, levels, cutpoints, 0.0, 0)
-    rows, rng = pool.rows, np.random.default_rng(pool.seed)
+    options = Options(manipulable, levels, cutpoints, untreated_outcome=untreated_outcome)
+    log = EvaluationSample.read(X, y, options)
+    sample, rng = log.sample, np.random.default_rng(log.seed)
     with one_thread():
-        overlap, tried = (
-            fit_overlap(rows, untreated_outcome is not None, rng),
-            fit_incentive_overlap(rows, rng),
-        )
-    untried = at_level(overlap.untried(rows.features, rows.n_levels).any(axis=0), rows.level)
-    randomised = np.abs(rows.propensity - 0.5) < 0.5 - RARE
+        overlap = fit_overlap(sample, options.problem(log.schema), rng)
+        tried = fit_incentive_overlap(sample, rng)
+    untried = overlap.untried(sample.features, sample.n_levels).any(axis=0)
+    randomised = np.abs(sample.propensity - 0.5) < 0.5 - RARE
     return Diagnosis(
-        randomised=float(randomised.mean()),
-        effect_identified=float(1 - untried.mean()),
+        randomised=float(sample.mean(randomised)),
+        effect_identified=float(1 - sample.mean(at_level(untried, sample.level))),
         response_identified=tried.varied,
-        pending=float(1 - rows.observed.mean()),
-        by_level=_counts(pool.schema, rows, randomised),
+        pending=float(sample.mean(~sample.observed)),
+        by_level=_counts(log.schema, sample, randomised),
     )
 
 
-def _counts(schema: Schema, rows: Sample, randomised: np.ndarray) -> pd.DataFrame:
-    masks: dict[str, Any] = {
-        "n_samples": slice(None),
-        "n_treated": rows.treatment,
-        "n_randomised": randomised,
-    }
+def _counts(schema: Schema, sample: Sample, randomised: np.ndarray) -> pd.DataFrame:
+    masks = {"n_samples": 1, "n_treated": sample.treatment, "n_randomised": randomised}
     counts = {
-        name: schema.summed(np.bincount(rows.level[mask], minlength=rows.n_levels))
+        name: schema.summed(np.bincount(sample.level, mask * sample.weight, sample.n_levels))
         for name, mask in masks.items()
     }
-    return pd.DataFrame(counts, pd.Index(schema.levels.labels, name="level"))
+    return pd.DataFrame(counts, pd.Index(schema.levels.labels, name="level")).round().astype(int)

@@ -5,24 +5,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._estimation.value_model import ValueModel, expected_value
-from .._io.levels import at_level
+from .._estimation.value_model import ValueModel
 from .._io.log import OFFER
 from .._io.schema import Schema
 from .._io.table import Table
+from .._numerics.arrays import at_level
 from .._typing import Array
 
 
-def person_table(models: ValueModel, schema: Schema, table: Table, offers: Array) -> pd.DataFrame:
+def person_table(model: ValueModel, schema: Schema, table: Table, offers: Array) -> pd.DataFrame:
     """List each person's offers, likeliest move, and what it gains."""
     level, parts = schema.column.read(table), []
-    for run, forecast in models.each(schema.people(table)):
-        start, shown, everyone = level[run], offers[:, run], np.arange(len(forecast))
+    for rows, forecast in model.forecasts(schema.people(table)):
+        start, shown, everyone = level[rows], offers[:, rows], np.arange(len(forecast))
         moves = forecast.transitions(shown)[start, :, everyone].T
         moves = moves / moves.sum(axis=0)
-        worth = shown * forecast.gain[start, :, everyone].T
-        if forecast.baseline is not None:
-            worth += forecast.baseline[start, :, everyone].T
+        worth = forecast.rewards(shown)[start, :, everyone].T
         end = moves.argmax(axis=0)
         gains = [at_level(each, end) - at_level(each, start) for each in (shown, worth)]
         parts.append([end, 1 - at_level(schema.summed(moves), schema.groups[start]), *gains])
@@ -40,19 +38,14 @@ def person_table(models: ValueModel, schema: Schema, table: Table, offers: Array
 
 
 def impact_table(
-    models: ValueModel, schema: Schema, table: Table, offers: Array, by: Any
+    model: ValueModel, schema: Schema, table: Table, offers: Array, by: Any
 ) -> pd.DataFrame:
     """Average, by group, what happens if nobody moves and what happens when they do."""
     groups, parts = _groups(table, by), []
-    for run, forecast in models.each(schema.people(table)):
-        after, shown = forecast.transitions(offers[:, run]), offers[:, run]
-        before = np.eye(len(shown))[..., None] * forecast.logit.start
-        treated = [(transitions.sum(axis=0) * shown).sum(axis=0) for transitions in (before, after)]
-        values = [
-            expected_value(transitions, shown, forecast.gain, forecast.baseline)
-            for transitions in (before, after)
-        ]
-        parts.append([1 - after.trace(), *treated, *values])
+    for rows, forecast in model.forecasts(schema.people(table)):
+        shown, stages = offers[:, rows], (forecast.unmoved(), forecast)
+        treated, values = [s.treated(shown) for s in stages], [s.values(shown) for s in stages]
+        parts.append([1 - forecast.transitions(shown).trace(), *treated, *values])
     names = [
         "share_moved",
         "share_treated_before",

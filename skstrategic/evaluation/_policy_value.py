@@ -10,7 +10,8 @@ from .._core.params import check_params
 from .._numerics.fitting import one_thread
 from .._typing import Column
 from ._estimate import Diagnostics, Estimate
-from ._sample import EvaluationSample, read_sample, reading
+from ._options import Options
+from ._sample import EvaluationSample
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,12 @@ class PolicyValue:
     value : float
         The value per person after the response, in the outcome's units.
     interval : tuple of float
-        A 95% interval. It counts sampling noise and doubt in both models, and widens to
+        A confidence interval. It counts sampling noise and doubt in both models, and widens to
         worst-case bounds for whatever the log never tried.
     gain : float
         The value less that of the policy that was logged.
     gain_interval : tuple of float
-        A paired 95% interval for the gain.
+        A paired interval for the gain.
     share_treated : float
         The predicted share of people treated.
     level_mix : Series
@@ -60,15 +61,19 @@ def policy_value(
     manipulable: Column | None = None,
     levels: Any = None,
     cutpoints: Any = None,
-    cost: float | str = 0.0,
-    objective: str = "effect",
+    cost: float | str | None = None,
+    objective: str | None = None,
     untreated_outcome: float | None = None,
+    cate_estimator: Any = None,
+    behavior_model: Any = None,
+    cv: Any = 2,
+    confidence_level: float = 0.95,
     random_state: Any = 0,
     n_jobs: int | None = None,
 ) -> PolicyValue:
     """Estimate a policy's value once people have responded to it.
 
-    Response and effect models are fitted on each half of the log and used on the other, and
+    Response and effect models are fitted on all folds but one and used on that one, and
     the effect is corrected doubly robustly. The policy's own models play no part.
 
     Parameters
@@ -85,16 +90,25 @@ def policy_value(
         Its levels in order. None takes a learner's, or else the log's.
     cutpoints : list of float, default=None
         Its band edges, if it is a continuous score. None takes a learner's.
-    cost : float or str, default=0.0
-        The cost of treating, or the column of X that holds it.
-    objective : {"effect", "outcome"}, default="effect"
-        What treating adds, or the mean outcome.
+    cost : float or str, default=None
+        The cost of treating, or the column of X that holds it. None takes a learner's, or else 0.
+    objective : {"effect", "outcome"}, default=None
+        What treating adds, or the mean outcome. None takes a learner's, or else ``"effect"``.
     untreated_outcome : float, default=None
-        The outcome of everyone untreated, if it is known.
+        The outcome of everyone untreated, if it is known. None takes a learner's.
+    cate_estimator : EconML estimator, default=None
+        The evaluator's own model of the effect, as in :class:`StrategicPolicyLearner`.
+    behavior_model : classifier, default=None
+        The evaluator's own model of the response, as in :class:`StrategicPolicyLearner`.
+    cv : int, splitter or iterable, default=2
+        The folds for cross-fitting. Every row must be in exactly one test set. For folds by
+        group, pass ``list(GroupKFold().split(X, groups=...))``.
+    confidence_level : float, default=0.95
+        The coverage of the intervals.
     random_state : int, RandomState or Generator, default=0
-        Seeds the halves and the models.
+        Seeds the folds and the models.
     n_jobs : int, default=None
-        Fit the two halves in parallel, through joblib.
+        Fit the folds in parallel, through joblib.
 
     Returns
     -------
@@ -111,8 +125,10 @@ def policy_value(
     >>> low < 1.875 * 0.75 - 1.25 * 0.75**2 < high
     True
     """
-    where = {"manipulable": manipulable, "levels": levels, "cutpoints": cutpoints, "cost": cost}
-    return _values([policy], X, y, objective, untreated_outcome, random_state, n_jobs, **where)[0]
+    column, task = (manipulable, levels, cutpoints), (cost, objective, untreated_outcome)
+    models = cate_estimator, behavior_model
+    options = Options(*column, *task, *models, cv, confidence_level, random_state, n_jobs)
+    return _values([policy], X, y, options)[0]
 
 
 def compare_policies(policies: Mapping[str, Any], X: Any, y: Any, **options: Any) -> pd.DataFrame:
@@ -156,49 +172,33 @@ def compare_policies(policies: Mapping[str, Any], X: Any, y: Any, **options: Any
             name: getattr(r, name)
             for name in ("share_treated", "overlap", "effective_sample_size", "unsupported")
         }
-        for r in _values(list(policies.values()), X, y, **options)
+        for r in _values(list(policies.values()), X, y, Options(**options))
     ]
     return pd.DataFrame(rows, pd.Index([*policies, "logged"], name="policy"))
 
 
-def _values(
-    policies: list[Any],
-    X: Any,
-    y: Any,
-    objective: str = "effect",
-    untreated_outcome: float | None = None,
-    random_state: Any = 0,
-    n_jobs: int | None = None,
-    manipulable: Column | None = None,
-    levels: Any = None,
-    cutpoints: Any = None,
-    cost: float | str = 0.0,
-) -> list[PolicyValue]:
+def _values(policies: list[Any], X: Any, y: Any, options: Options) -> list[PolicyValue]:
     """Value each policy, and last the logged one."""
-    check_params(objective=objective, untreated_outcome=untreated_outcome)
-    pool = read_sample(
-        X, y, *reading(policies, X, manipulable, levels, cutpoints), cost, random_state
-    )
-    offers = [pool.offers(policy) for policy in policies]
+    check_params(confidence_level=options.confidence_level)
+    options = options.with_task_of(policies, X).with_column_of(policies, X)
+    log = EvaluationSample.read(X, y, options)
+    offers = [log.offers(policy) for policy in policies]
     with one_thread():
-        evaluator = pool.cross_fitted(objective, untreated_outcome, n_jobs)
-        logged = evaluator.estimate(pool.rows.offers)
+        evaluator = log.cross_fitted(options)
+        logged = evaluator.estimate(log.sample.offers)
         results = [*(evaluator.estimate(each) for each in offers), logged]
-    return [_result(pool, estimate, found, logged[0]) for estimate, found in results]
+    level = options.confidence_level
+    return [_result(log, estimate, found, logged[0], level) for estimate, found in results]
 
 
 def _result(
-    pool: EvaluationSample, estimate: Estimate, found: Diagnostics, logged: Estimate
+    log: EvaluationSample, estimate: Estimate, found: Diagnostics, logged: Estimate, level: float
 ) -> PolicyValue:
-    gain = estimate - logged
-    gain_interval = (0.0, 0.0) if estimate is logged else gain.interval
-    mix = pd.Series(
-        pool.schema.summed(found.level_mix), pd.Index(pool.schema.levels.labels, name="level")
-    )
+    gain, labels = estimate - logged, pd.Index(log.schema.levels.labels, name="level")
     return PolicyValue(
         estimate.value,
-        estimate.interval,
+        estimate.interval(level),
         gain.value,
-        gain_interval,
-        **found._asdict() | {"level_mix": mix},
+        (0.0, 0.0) if estimate is logged else gain.interval(level),
+        **found._asdict() | {"level_mix": pd.Series(log.schema.summed(found.level_mix), labels)},
     )

@@ -1,130 +1,123 @@
 """A log made ready for evaluation."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._core.params import check_params
-from .._core.sample import Sample, shuffled
+from .._core.problem import Problem
+from .._core.sample import Sample
 from .._estimation.incentives import fit_incentive_overlap
+from .._estimation.models import ModelChoice, check_arms
 from .._estimation.overlap import fit_overlap
-from .._estimation.value_model import ValueModel, fit_models
+from .._estimation.value_model import ValueModel
 from .._io.adapter import as_it_sees, our_policy, try_levels
 from .._io.bands import BandColumn
 from .._io.log import Log
+from .._io.records import check_costs
 from .._io.schema import Schema, fit_schema
 from .._io.table import Table, preview
 from .._numerics.fitting import as_generator, new_seed, one_thread
-from .._outcome.regression import check_arms
-from .._typing import Array, Column
+from .._typing import Array
 from ._estimate import Evaluator, Fold, arrival_probability
+from ._options import Options
 
 _FEWEST_ROWS = 8
+_FEWEST_PIECES = 2000  # a row that weighs more than one such part of the log is split up
 
 
 @dataclass(frozen=True)
 class EvaluationSample:
-    """Rows in a seeded random order; ``order`` holds their positions in ``table``."""
+    """A log in a seeded random order; ``order`` holds its rows' positions in ``table``.
+
+    ``kept`` marks the rows of the user's X that are in that table.
+    """
 
     schema: Schema
     table: Table
-    rows: Sample
+    sample: Sample
     order: Array
+    kept: Array
     seed: int
 
     @classmethod
     def of(cls, schema: Schema, table: Table, log: Log, random_state: Any) -> "EvaluationSample":
-        """Join X to its log."""
-        rng, rows = as_generator(random_state, "evaluate"), schema.rows(table, log)
-        order = shuffled(rows, rng)
-        return cls(
-            schema, table, replace(rows[order], lot=rng.random(len(rows))), order, new_seed(rng)
-        )
+        """Join X to its log, in rows light enough for every fold to be like the others."""
+        rng = as_generator(random_state, "evaluate")
+        sample, order = schema.sample(table, log).with_lots(rng)
+        most = _FEWEST_PIECES * sample.weight / sample.count()
+        pieces = np.clip(np.minimum(sample.weight, most), 1, None).astype(int)
+        if pieces.max() > 1:
+            order = rng.permutation(np.repeat(order, pieces[order]))
+            sample = replace(sample, weight=sample.weight / pieces)
+        return cls(schema, table, sample[order], order, log.kept, new_seed(rng))
 
-    def offers(self, policy: Any, X: Any = None) -> Array:
-        """Ask a policy for its offers at the logged levels, in the order of the rows."""
-        X, ours = self.table.data if X is None else X, our_policy(policy)
-        if ours is None:
-            if isinstance(self.schema.column, BandColumn):
-                _check_banded(policy, Table(X), self.schema.column)
-            return try_levels(policy, Table(X), self.schema.column, self.rows.n_levels)[
-                :, self.order
-            ]
-        offers = ours._offers(as_it_sees(policy, X))
-        return offers[_matching(ours._schema, self.schema)][:, self.order]
+    @classmethod
+    def read(
+        cls, X: Any, y: Any, options: Options, sample_weight: Any = None
+    ) -> "EvaluationSample":
+        """Read a log afresh, so that nothing a candidate policy learned enters its evaluation."""
+        column = options.manipulable, options.levels, options.cutpoints
+        read = cls.of(*fit_schema(X, y, *column, None, sample_weight), options.random_state)
+        check_costs(read.sample, options.problem(read.schema))
+        return read
 
-    def evaluator(
-        self, folds: list[Fold], untreated_outcome: float | None, since: int
-    ) -> Evaluator:
-        """Measure what the log supports, around models that are already fitted."""
-        rng = np.random.default_rng(self.seed)
-        current = self.rows[self.rows.round >= since]
-        overlap = fit_overlap(self.rows, untreated_outcome is not None, rng)
-        return Evaluator(
-            self.rows,
-            folds,
-            overlap,
-            fit_incentive_overlap(current, rng),
-            arrival_probability(self.rows),
-        )
+    def offers(self, policy: Any) -> Array:
+        """Ask a policy for its offers at the logged levels, in the order of the sample."""
+        X, column = self.table.data, self.schema.column
+        if (ours := our_policy(policy)) is not None:
+            offers = ours._offers(as_it_sees(policy, X))[_matching(ours._schema, self.schema)]
+            return offers[:, self.order]
+        if isinstance(column, BandColumn):
+            _check_banded(policy, Table(X), column)
+        return try_levels(policy, Table(X), column, self.sample.n_levels)[:, self.order]
 
-    def cross_fitted(
-        self, objective: str, untreated_outcome: float | None, n_jobs: int | None = None
-    ) -> Evaluator:
-        """Fit models on each half of the rows, to be used on the other."""
-        check_arms(self.rows, untreated_outcome)
-        if len(self.rows) < _FEWEST_ROWS or not self.rows.observed.any():
+    def folds(self, cv: Any) -> list[tuple[Array, Array]]:
+        """Give pairs of positions in the sample, to fit on and to estimate on."""
+        if isinstance(cv, Integral | None):  # the sample is already shuffled
+            return list(check_cv(2 if cv is None else cv).split(self.order))
+        source = np.flatnonzero(self.kept)[self.order]
+        splits = check_cv(cv).split(np.arange(len(self.kept)))
+        folds = [
+            (np.flatnonzero(np.isin(source, train)), np.flatnonzero(np.isin(source, test)))
+            for train, test in splits
+        ]
+        tested = np.concatenate([np.zeros(0, int), *(test for _, test in folds)])
+        apart = all(len(train) and not np.isin(train, test).any() for train, test in folds)
+        if not apart or not np.array_equal(np.sort(tested), np.arange(len(source))):
             raise ValueError(
-                f"y has {len(self.rows)} rows and {self.rows.observed.sum()} known outcomes, too "
-                "few to value a policy. Pass a longer log, or wait for its outcomes."
+                "cv must put every row in exactly one test set, and fit on other rows. Pass a "
+                "number of folds, or a splitter such as KFold."
             )
-        halves = [np.arange(first, len(self.rows), 2) for first in (0, 1)]
-        fits = Parallel(n_jobs=n_jobs)(
-            delayed(_fit)(self.rows[half], objective, untreated_outcome, self.seed + i)
-            for i, half in enumerate(halves)
+        return [(train, test) for train, test in folds if len(test)]
+
+    def evaluator(self, folds: list[Fold], problem: Problem, since: int) -> Evaluator:
+        """Measure what the log supports, around models that are already fitted."""
+        sample, rng = self.sample, np.random.default_rng(self.seed)
+        overlap = fit_overlap(sample, problem, rng)
+        tried = fit_incentive_overlap(sample[sample.round >= since], rng)
+        return Evaluator(sample, folds, overlap, tried, arrival_probability(sample))
+
+    def cross_fitted(self, options: Options) -> Evaluator:
+        """Fit models on all folds but one, to be used on that one."""
+        sample, problem = self.sample, options.problem(self.schema)
+        check_arms(sample, problem.untreated_outcome)
+        if len(sample) < _FEWEST_ROWS or not sample.observed.any():
+            raise ValueError(
+                f"y has {len(sample)} rows and {sample.observed.sum()} known outcomes, too few to "
+                "value a policy. Pass a longer log, or wait for its outcomes."
+            )
+        choice = ModelChoice.of(self.schema, options.behavior_model, options.cate_estimator)
+        training, tests = zip(*self.folds(options.cv))
+        models = Parallel(n_jobs=options.n_jobs)(
+            delayed(_fit)(choice, sample[rows], problem, self.seed + i)
+            for i, rows in enumerate(training)
         )
-        return self.evaluator(
-            [Fold(*pair) for pair in zip(halves[::-1], fits)],
-            untreated_outcome,
-            max(fit.response.since for fit in fits),
-        )
-
-
-def read_sample(
-    X: Any, y: Any, manipulable: Any, levels: Any, cutpoints: Any, cost: Any, random_state: Any
-) -> EvaluationSample:
-    """Read a log afresh, so that nothing a candidate policy learned enters its evaluation."""
-    check_params(manipulable=manipulable, levels=levels, cutpoints=cutpoints, cost=cost)
-    schema, table, log = fit_schema(X, y, manipulable, levels, cutpoints)
-    return EvaluationSample.of(schema.with_costs(cost, None), table, log, random_state)
-
-
-def reading(
-    policies: list[Any], X: Any, manipulable: Any, levels: Any, cutpoints: Any
-) -> tuple[Any, Any, Any]:
-    """Fill in what the user left out about the movable column, if the policies know it."""
-    known = [(policy, ours._schema) for policy in policies if (ours := our_policy(policy))]
-    if not known or levels is not None or cutpoints is not None:
-        return manipulable, levels, cutpoints
-    policy, schema = known[0]
-    if manipulable is None:
-        manipulable = _passed_through(Table(X), as_it_sees(policy, X), schema.column.positions)
-    if not isinstance(schema.column, BandColumn):
-        return manipulable, schema.levels.labels, None
-    return manipulable, None, np.unique(np.concatenate([schema.cutpoints for _, schema in known]))
-
-
-def _passed_through(raw: Table, seen: Table, positions: list[int]) -> Column | None:
-    """Find the column of X that reaches the policy unchanged as its movable one."""
-    target = seen.columns[positions[0]][:1000].tolist()
-    same = [
-        j
-        for j in (positions[0], *range(raw.n_columns))
-        if j < raw.n_columns and raw.columns[j][:1000].tolist() == target
-    ]
-    return (raw.names[same[0]] if raw.names else same[0]) if same and len(positions) == 1 else None
+        since = max(model.response.since for model in models)
+        return self.evaluator([Fold(*pair) for pair in zip(tests, models)], problem, since)
 
 
 def _check_banded(policy: Any, table: Table, column: BandColumn) -> None:
@@ -145,9 +138,9 @@ def _check_banded(policy: Any, table: Table, column: BandColumn) -> None:
         )
 
 
-def _fit(rows: Sample, objective: str, untreated_outcome: float | None, seed: int) -> ValueModel:
+def _fit(choice: ModelChoice, sample: Sample, problem: Problem, seed: int) -> ValueModel:
     with one_thread():
-        return fit_models(rows, objective, untreated_outcome, np.random.default_rng(seed))
+        return choice.fit(sample, problem, np.random.default_rng(seed))
 
 
 def _matching(policy: Schema, log: Schema) -> Array:

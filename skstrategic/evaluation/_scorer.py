@@ -6,19 +6,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._core.interfaces import OutcomeModel
 from .._core.params import check_params
-from .._core.sample import Sample, fingerprint
+from .._core.sample import Sample
+from .._estimation.models import ModelChoice, check_arms
 from .._estimation.value_model import ValueModel
 from .._io.log import log_table
+from .._io.records import check_costs
+from .._numerics.arrays import fingerprint
 from .._numerics.fitting import one_thread
-from .._outcome.regression import check_arms, fit_effects
 from .._typing import Array, Column
-from ..behavior._response import fit_response
 from ._estimate import Evaluator, Fold, arrival_probability
+from ._options import Options
 from ._permuted import level_restored
-from ._sample import EvaluationSample, read_sample, reading
+from ._sample import EvaluationSample
 
 _MOST_UNSUPPORTED = 0.5
+_MOST_LEFT_OUT = 0.7  # of the pooled log; a larger fold is cross-fitted
 _CACHED_FOLDS = 32
 
 
@@ -41,12 +45,21 @@ class PolicyScorer:
         As in :func:`policy_value`.
     cutpoints : list of float, default=None
         As in :func:`policy_value`.
-    cost : float or str, default=0.0
-        As in :func:`policy_value`.
-    objective : {"effect", "outcome"}, default="effect"
-        As in :func:`policy_value`.
+    cost : float or str, default=None
+        As in :func:`policy_value`: None takes each candidate's own.
+    objective : {"effect", "outcome"}, default=None
+        As in :func:`policy_value`: None takes each candidate's own.
     untreated_outcome : float, default=None
+        The outcome of everyone untreated, if it is known.
+    cate_estimator : EconML estimator, default=None
         As in :func:`policy_value`.
+    behavior_model : classifier, default=None
+        As in :func:`policy_value`.
+    cv : int, splitter or iterable, default=2
+        How the rows to be scored are cross-fitted when they are most of the pooled log.
+    confidence_level : float, default=None
+        Score by the lower end of an interval with this coverage, which favours policies that
+        the log can vouch for. None scores by the estimate.
     random_state : int, RandomState or Generator, default=0
         Seeds the models.
 
@@ -69,22 +82,33 @@ class PolicyScorer:
         manipulable: Column | None = None,
         levels: Any = None,
         cutpoints: Any = None,
-        cost: float | str = 0.0,
-        objective: str = "effect",
+        cost: float | str | None = None,
+        objective: str | None = None,
         untreated_outcome: float | None = None,
+        cate_estimator: Any = None,
+        behavior_model: Any = None,
+        cv: Any = 2,
+        confidence_level: float | None = None,
         random_state: Any = 0,
     ) -> None:
-        check_params(objective=objective, untreated_outcome=untreated_outcome)
-        pool = read_sample(X, y, manipulable, levels, cutpoints, cost, random_state)
-        check_arms(pool.rows, untreated_outcome)
+        column, task = (manipulable, levels, cutpoints), (cost, objective, untreated_outcome)
+        models = cate_estimator, behavior_model
+        options = Options(*column, *task, *models, cv, random_state=random_state)
+        if confidence_level is not None:
+            check_params(confidence_level=confidence_level)
+        log = EvaluationSample.read(X, y, options)
+        sample, self._problem = log.sample, options.problem(log.schema)
+        check_arms(sample, untreated_outcome)
+        self._choice = ModelChoice.of(log.schema, behavior_model, cate_estimator)
         with one_thread():
-            self._response = fit_response(pool.rows, None, np.random.default_rng(pool.seed))
-            self._pool = replace(pool, rows=self._response.with_origins(pool.rows))
-            self._evaluator = self._pool.evaluator([], untreated_outcome, self._response.since)
-        self._objective, self._untreated_outcome = objective, untreated_outcome
-        self._models: dict[bytes, ValueModel] = {}
+            rng = np.random.default_rng(log.seed)
+            self._response = self._choice.response(sample).fit(sample, rng)
+            self._start = self._response.start_posterior(sample)
+            self._evaluator = log.evaluator([], self._problem, self._response.since)
+        self._log, self._options, self._confidence_level = log, options, confidence_level
+        self._outcomes: dict[bytes, OutcomeModel] = {}
 
-    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Estimate a policy's value on one fold.
 
         Parameters
@@ -95,67 +119,74 @@ class PolicyScorer:
             The fold's people.
         y : dataframe
             The fold's log.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Fills the log's column of that name.
 
         Returns
         -------
         float
             The value per person after the response.
         """
-        schema, known = self._pool.schema, self._pool.rows
-        table, log = schema.read_log(schema.table(X), y)
-        fold = EvaluationSample.of(schema, level_restored(schema, table, log, y), log, 0)
-        source = _find(fold.rows, known)
-        if (source >= 0).all():
-            # The evaluator keeps the true features, even where the candidate saw shuffled ones.
-            rows = replace(known[source], outcome=fold.rows.outcome)
-            arrival = self._evaluator.arrival[source]
-        else:
-            rows = replace(fold.rows, round=np.full(len(source), known.round.max()))
-            arrival = arrival_probability(rows)
-        # The fold is left out of the effect model; by halves, if too little would remain.
-        step = 1 if np.sum(source >= 0) < 0.7 * len(known) else 2
-        parts = [np.arange(first, len(rows), step) for first in range(step)]
+        schema, known = self._log.schema, self._log.sample
+        table, log = schema.read_log(schema.table(X), y, sample_weight)
         with one_thread():
-            folds = [Fold(part, self._without(source[part])) for part in parts]
-            evaluator = replace(self._evaluator, rows=rows, arrival=arrival, folds=folds)
-            return _sure_value(
-                evaluator, fold.offers(estimator), "Add a pilot; see offers(explore=)."
-            )
+            table = level_restored(schema, table, log, y, lambda: self._without(np.zeros(0)))
+            fold = EvaluationSample.of(schema, table, log, 0)
+            problem = self._options.with_task_of([estimator], X).problem(schema)
+            problem = replace(problem, untreated_outcome=self._problem.untreated_outcome)
+            check_costs(fold.sample, problem)
+            source = _find(fold.sample, known)
+            parts = [np.arange(len(source))]
+            if np.sum(source >= 0) >= _MOST_LEFT_OUT * len(known):
+                parts = [test for _, test in fold.folds(self._options.cv)]
+            folds = [
+                Fold(
+                    part, ValueModel.of(problem, self._response, self._without(source[part]), known)
+                )
+                for part in parts
+            ]
+            evaluator = replace(self._evaluator_of(fold.sample, source), folds=folds)
+            advice = "Add a pilot; see offers(explore=)."
+            return _sure_value(evaluator, fold.offers(estimator), self._confidence_level, advice)
 
-    def _without(self, positions: Array) -> ValueModel:
-        excluded = np.isin(np.arange(len(self._pool.rows)), positions)
-        name = np.packbits(excluded).tobytes()
-        if name not in self._models:
-            rng = np.random.default_rng(self._pool.seed)
-            effects = fit_effects(self._pool.rows[~excluded], rng, None, self._untreated_outcome)
-            recent = dict(list(self._models.items())[1 - _CACHED_FOLDS :])
-            models = ValueModel.of(self._response, effects, self._objective, self._pool.rows)
-            self._models = recent | {name: models}
-        return self._models[name]
+    def _evaluator_of(self, fold: Sample, source: Array) -> Evaluator:
+        """Keep the true features, even where the candidate saw shuffled ones."""
+        known = self._log.sample
+        if (source >= 0).all():
+            sample = replace(known[source], outcome=fold.outcome, weight=fold.weight)
+            return replace(self._evaluator, sample=sample, arrival=self._evaluator.arrival[source])
+        sample = replace(fold, round=np.full(len(fold), known.round.max()))
+        return replace(self._evaluator, sample=sample, arrival=arrival_probability(sample))
+
+    def _without(self, positions: Array) -> OutcomeModel:
+        """Fit the outcome model on the pooled log's other rows."""
+        known = self._log.sample
+        others = ~np.isin(np.arange(len(known)), positions)
+        if (name := np.packbits(others).tobytes()) not in self._outcomes:
+            model, rng = self._choice.outcome(known, self._problem), self._log.seed
+            model = model.fit(known[others], self._start[:, others], np.random.default_rng(rng))
+            self._outcomes = dict(list(self._outcomes.items())[1 - _CACHED_FOLDS :]) | {name: model}
+        return self._outcomes[name]
 
 
-def score(learner: Any, X: Any, y: Any) -> float:
+def score(learner: Any, X: Any, y: Any, sample_weight: Any) -> float:
     """Value a learner's policy on a log, with its own cost and objective."""
-    table, schema, params = learner._table(X), learner._schema, learner.get_params(deep=False)
-    table, log = schema.read_log(table, y)
-    X, y = (
-        level_restored(schema, table, log, y).data,
-        log_table(y).take(np.flatnonzero(log.filled)).data,
-    )
-    pool = read_sample(X, y, *reading([learner], X, None, None, None), params["cost"], 0)
+    table = learner._table(X)
+    table, log = learner._schema.read_log(table, y, sample_weight)
+    X = level_restored(learner._schema, table, log, y, lambda: learner._state.outcome).data
+    y = log_table(y).take(np.flatnonzero(log.kept)).data
+    options = Options().with_task_of([learner], X).with_column_of([learner], X)
+    read = EvaluationSample.read(X, y, options, log.weight)
+    advice = "Score with a PolicyScorer built on the pooled log, or see policy_value's interval."
     with one_thread():
-        evaluator = pool.cross_fitted(
-            params.get("objective", "effect"), params["untreated_outcome"]
-        )
-        advice = (
-            "Score with a PolicyScorer built on the pooled log, or see policy_value's interval."
-        )
-        return _sure_value(evaluator, pool.offers(learner), advice)
+        return _sure_value(read.cross_fitted(options), read.offers(learner), None, advice)
 
 
-def _sure_value(evaluator: Evaluator, offers: Array, advice: str) -> float:
-    """A bare number cannot carry a wide interval, so refuse where the log cannot tell."""
-    estimate, found = evaluator.estimate(offers, with_errors=False)
+def _sure_value(evaluator: Evaluator, offers: Array, level: float | None, advice: str) -> float:
+    """Give a lower bound at ``level``, or else the estimate where the log can tell."""
+    estimate, found = evaluator.estimate(offers, with_errors=level is not None)
+    if level is not None:
+        return estimate.interval(level)[0]
     if found.unsupported > _MOST_UNSUPPORTED:
         raise ValueError(
             f"This log cannot tell what the policy is worth: for {found.unsupported:.0%} of people "

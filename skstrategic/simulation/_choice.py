@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from ._checks import check_number, check_option
+from .._core.params import check_number, check_option
 
 _INERTIA = 1e-9  # someone who gains nothing by moving stays, whatever the rounding
 _BLOCK = 200_000  # utilities held at once, to stay within the processor's cache
@@ -32,15 +32,15 @@ class Chooser:
 
     def __post_init__(self) -> None:
         check_option("response", self.response, ("best", "softmax", "noisy"))
-        check_number("sharpness", self.sharpness)
-        check_number("utility_noise", self.utility_noise)
-        check_number("inert", self.inert, 1)
-        check_number("distortion", self.distortion)
+        check_number("sharpness", self.sharpness, 0)
+        check_number("utility_noise", self.utility_noise, 0)
+        check_number("inert", self.inert, 0, 1)
+        check_number("distortion", self.distortion, 0)
         for name in ("sharpness", "distortion"):
             if getattr(self, name) == 0:
                 raise ValueError(f"{name}=0 would make people ignore offers. Use inert=1 for that.")
         if not hasattr(self.cost_spread, "ppf"):
-            check_number("cost_spread", self.cost_spread)
+            check_number("cost_spread", self.cost_spread, 0)
         elif not self.cost_spread.ppf(0) >= 0:
             raise ValueError(
                 f"cost_spread reaches down to {self.cost_spread.ppf(0)}. Use a distribution of "

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import softmax
 from scipy.stats import uniform
 
-from ._checks import check_count, check_number
+from .._core.params import check_count, check_number
 from ._population import Population
 
 _CELLS = 60  # a continuous score is summed over about this many intervals
@@ -116,7 +116,7 @@ def make_banded(
     [5, 10]
     """
     check_count("n_bands", n_bands, 2)
-    check_number("cost", cost)
+    check_number("cost", cost, 0)
     if n_levels is not None:
         check_count("n_levels", n_levels, n_bands)
     n_rungs = n_levels or n_bands * -(-_CELLS // n_bands)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._checks import check_number
+from .._core.params import check_number
 
 
 class Ladder:
@@ -96,8 +96,8 @@ def _check_scores(rungs: np.ndarray, cutpoints: Any) -> tuple[np.ndarray, np.nda
 def _check_cost(cost: Any, cost_down: Any, n_levels: int) -> tuple[np.ndarray, float]:
     if np.ndim(cost) == 0:
         cost_down = cost if cost_down is None else cost_down
-        check_number("cost", cost)
-        check_number("cost_down", cost_down)
+        check_number("cost", cost, 0)
+        check_number("cost_down", cost_down, 0)
         return np.asarray(cost, dtype=float), cost_down
     matrix = np.array(cost, dtype=float)
     if matrix.shape != (n_levels, n_levels):

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from .. import _deploy
+from .._core.params import check_count, check_number, check_option
 from .._io.adapter import our_policy
 from . import _planner
-from ._checks import check_count, check_number, check_option
 from ._choice import Chooser, pick
 from ._ladder import Ladder
 from ._reference import Reference, Summary
@@ -132,10 +132,10 @@ class Population:
     _best_values: dict[str, float] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        check_number("faking", self.faking, 1)
-        check_number("noise", self.noise)
-        check_number("loss_rate", self.loss_rate, 1)
-        check_number("loss_size", self.loss_size)
+        check_number("faking", self.faking, 0, 1)
+        check_number("noise", self.noise, 0)
+        check_number("loss_rate", self.loss_rate, 0, 1)
+        check_number("loss_size", self.loss_size, 0)
         check_count("n_reference", self.n_reference)
         if isinstance(self.features, pd.DataFrame) and len(self.features) == 0:
             raise ValueError("features has no rows. Pass None if there are no fixed features.")

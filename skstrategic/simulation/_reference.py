@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ._checks import check_option
+from .._core.params import check_option
 from ._choice import Chooser, Traits
 from ._ladder import Ladder
 

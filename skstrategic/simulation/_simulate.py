@@ -13,7 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from ._checks import check_count, check_option
+from .._core.params import check_count, check_option
 from ._population import Population
 
 

@@ -3,13 +3,15 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from worlds import ladder, learner, share
+from worlds import BANDS, ladder, ladder_effect, learner, share
 
+from skstrategic import offers
 from skstrategic.behavior import ChoiceMixture, input_gradient
 
 
@@ -77,3 +79,55 @@ def test_a_network_corrects_the_mixture_only_where_the_data_ask(curved):
 
     model = learner().fit(*ladder(start=start).deploy("pilot", 5000, 0))
     assert model.behavior_model_.corrected_ == curved
+
+
+class Stubborn(LogisticRegression):
+    """Says that everyone reports the lowest level, whatever they are offered."""
+
+    def fit(self, X, y):
+        super().fit(X, y)
+        self.coef_, self.intercept_ = 0 * self.coef_, np.array([9.0, 0, 0])
+        return self
+
+
+def test_the_classifier_drives_the_policy_and_its_forecast(pilot):
+    X = pilot[0]
+    model = learner(behavior_model=Stubborn(), exploration=0).fit(*pilot)
+    pays = ladder_effect(X.assign(band=0))
+    lowest = offers(model, X)[:, 0]
+    assert lowest[pays > 1].mean() > 0.9 > 0.1 > lowest[pays < -1].mean()
+    assert model.history_.share_treated.item() == pytest.approx(lowest.mean(), abs=0.01)
+
+
+def test_fitted_behaviour_models_can_be_printed_and_called(pilot, fitted):
+    X, shown = pilot[0][:50], pilot[1].filter(like="offer_")[:50]
+    assert "never react" in str(fitted.behavior_model_)
+    np.testing.assert_array_equal(
+        fitted.behavior_model_.predict_proba(X, shown), fitted.predict_response(X, shown)
+    )
+    with pytest.raises(ValueError, match="not a fitted classifier"):
+        fitted.behavior_inputs(X, shown)
+    for solver in ("plan", "spg"):
+        model = learner(behavior_model=LogisticRegression(), solver=solver).fit(*pilot)
+        direct = model.behavior_model_.predict_proba(model.behavior_inputs(X, shown))
+        np.testing.assert_allclose(direct, model.predict_response(X, shown), atol=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["plan", "spg"])
+def test_a_frozen_classifier_is_used_as_it_is(solver):
+    population = ladder(BANDS)
+    X, y = population.deploy("pilot", 2000, 0)
+    shown = y.filter(like="offer_")
+    own = LogisticRegression(C=100).fit(shown, y.level)  # its classes are in alphabetical order
+    model = learner(behavior_model=FrozenEstimator(own), solver=solver).fit(X, y)
+    expected = own.predict_proba(shown)[:, [1, 2, 0]]
+    np.testing.assert_allclose(model.predict_response(X, shown), expected, atol=1e-6)
+    assert share(population, model) > 0.9
+    for inputs, labels, message in [
+        (shown.iloc[:, ::-1], y.level, "in that order"),
+        (shown.assign(age=X.age), y.level, "just the columns"),
+        (shown, y.level + "er", "not among the levels"),
+    ]:
+        wrong = FrozenEstimator(LogisticRegression().fit(inputs, labels))
+        with pytest.raises(ValueError, match=message):
+            model.set_params(behavior_model=wrong).fit(X, y)

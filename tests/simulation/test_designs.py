@@ -59,7 +59,7 @@ def test_finer_bands_are_worth_more():
 
 
 def test_bad_sizes_are_refused():
-    with pytest.raises(ValueError, match="n_levels=1 must be a whole number of at least 2"):
+    with pytest.raises(ValueError, match=r"n_levels=1 is not valid.*>= 2"):
         make_synthetic(n_levels=1)
-    with pytest.raises(ValueError, match="n_levels=4 must be a whole number of at least 5"):
+    with pytest.raises(ValueError, match=r"n_levels=4 is not valid.*>= 5"):
         make_banded(n_bands=5, n_levels=4)

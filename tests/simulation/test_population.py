@@ -165,8 +165,8 @@ def test_seeds_of_every_kind_repeat():
     ("options", "message"),
     [
         ({"levels": [1, 1, 2, 3]}, "two or more distinct"),
-        ({"response": "greedy"}, "response='greedy' is not known"),
-        ({"faking": 1.5}, "faking=1.5 must be .* from 0 to 1"),
+        ({"response": "greedy"}, "response='greedy' is not valid"),
+        ({"faking": 1.5}, "faking=1.5 is not valid.*<= 1"),
         ({"noise": np.nan}, "noise=nan"),
         ({"cost": -1}, "cost=-1"),
         ({"cost": np.ones((3, 3))}, r"shape \(3, 3\).*\(4, 4\) matrix"),
@@ -201,8 +201,8 @@ def test_bad_policies_are_refused(policy):
 
 
 def test_bad_requests_are_refused():
-    with pytest.raises(ValueError, match="n_samples=0 must be a whole number"):
+    with pytest.raises(ValueError, match="n_samples=0 is not valid"):
         small().deploy(None, 0)
     for method in (small().best_value, small().cutoff_value):
-        with pytest.raises(ValueError, match="objective='profit' is not known"):
+        with pytest.raises(ValueError, match="objective='profit' is not valid"):
             method("profit")

@@ -1,0 +1,129 @@
+"""The one interface each of response models, outcome models and policies.
+
+Shapes are written with K levels and n people; ``s`` is a start and ``u`` a report. Models are
+immutable: ``fit`` gives a new one, and may start its search from the old.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, Protocol, Self
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from .._numerics.arrays import at_level, one_hot
+from .._typing import Array, Traced
+from .constraints import Constraints
+from .outcomes import Outcomes
+from .sample import People, Sample
+
+LAPSE = 1e-4  # the least probability of any report, so that no single row rules a fit
+SHARPEST = 240.0  # the largest factor on utilities: sharper choices would overflow
+_SURELY_STAYED = 0.92  # a slighter chance of having moved is mostly blur, which outcomes belie
+
+
+class Response(Protocol):
+    """How some given people respond to any offers."""
+
+    @property
+    def start(self) -> Array:
+        """The probability of starting at each level; shape (K, n)."""
+
+    @property
+    def move_cost(self) -> Array:
+        """The rise in the offer that a typical person needs for each move; shape (s, u)."""
+
+    def __getitem__(self, rows: Array | slice) -> Self: ...
+
+    def transitions(self, offers: Traced) -> Traced:
+        """Give P(start, report) under offers (K, n), differentiably; shape (s, u, n)."""
+
+    def menu_values(self, menus: Array, gain: Array, baseline: Array | None) -> Array:
+        """Give ``expected_value`` for each of the menus (K, m) and each person; shape (m, n)."""
+
+    def smoothed(self, sharpness: float) -> Self:
+        """Blur choices to at most this sharpness, since a sharp response has no gradient."""
+
+    def sharpened(self) -> Self:
+        """Remove any blur that is only the model's approximation."""
+
+    def costlier(self) -> Self:
+        """Raise the cost of moves that nobody was seen to make, which has no upper bound."""
+
+
+class ResponseModel(ABC):
+    """Who starts where, and reports what, under any offers."""
+
+    @property
+    @abstractmethod
+    def since(self) -> int:
+        """The first round in which people behaved as they do now."""
+
+    @property
+    @abstractmethod
+    def estimator(self) -> Any:
+        """What users see as ``behavior_model_``."""
+
+    @abstractmethod
+    def fit(self, sample: Sample, rng: np.random.Generator) -> Self:
+        """Learn from rows that come most useful first."""
+
+    @abstractmethod
+    def predict(self, features: Array) -> Response:
+        """Describe how these people respond now."""
+
+    @abstractmethod
+    def draws(self, n_pairs: int, rng: np.random.Generator) -> "list[ResponseModel]":
+        """Give the models at ``Posterior.draws``; only their differences are used."""
+
+    @abstractmethod
+    def logged_transitions(self, sample: Sample) -> Array:
+        """Give P(start, the logged report) as it was in each row's own round; shape (s, n)."""
+
+    def reports(self, offers: Array, features: Array) -> Array:
+        """Give the probability of reporting each level; shape (u, n)."""
+        parts = [
+            self.predict(features[:, rows]).transitions(offers[:, rows]).sum(axis=0)
+            for rows in gen_batches(offers.shape[1], max(256, 10_000 // len(offers)))
+        ]
+        return np.concatenate(parts, axis=1)
+
+    def start_posterior(self, sample: Sample) -> Array:
+        """Infer where each logged person started; shape (s, n)."""
+        stayed = one_hot(sample.level, sample.n_levels)
+        chances = self.logged_transitions(sample) + 1e-9 * stayed
+        chances /= chances.sum(axis=0)
+        surely = at_level(chances, sample.level) > _SURELY_STAYED
+        return np.where(surely, stayed, chances).astype(np.float32)
+
+
+class OutcomeModel(Protocol):
+    """Mean outcomes by start, report and arm, in the outcome's own units."""
+
+    @property
+    def scale(self) -> float:
+        """The spread of the logged outcomes."""
+
+    def fit(self, sample: Sample, start: Array, rng: np.random.Generator) -> Self:
+        """Learn from the outcomes that have arrived, given the start posterior, (s, n)."""
+
+    def predict(self, people: People) -> Outcomes:
+        """Give the best estimate."""
+
+    def draws(self, people: People, n_pairs: int, rng: np.random.Generator) -> list[Outcomes]:
+        """Give the best estimate, and then the rest of ``Posterior.draws``."""
+
+    def effect_interval(
+        self, people: People, level: Array, confidence_level: float
+    ) -> tuple[Array, Array]:
+        """Bound the effect on people who did not move to their ``level``."""
+
+
+class Policy(Protocol):
+    """A deterministic map from people to offers."""
+
+    @property
+    def constraints(self) -> Constraints:
+        """What its offers obey."""
+
+    def offers(self, people: People) -> Array:
+        """Give each person's offers, supposing that they are eligible; shape (K, n)."""
