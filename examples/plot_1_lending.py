@@ -2,9 +2,12 @@
 Does allowing for the response pay in lending?
 ==============================================
 
-Applicants can raise their credit score, one of ten levels, at a cost. The usual rule lends
-wherever a loan pays today, which gives those who already qualify no reason to improve. The
-learner starts from a coin flip and publishes a new policy each round.
+Applicants can raise their credit score, one of ten levels, at a cost. The incumbent rule lends
+exactly where a loan pays today, which gives those who already qualify no reason to improve. The
+learner starts from that rule's log, and publishes a new policy and a small lottery each round.
+
+It gains much where people really improve. Where few react and those fake, there is little to
+gain, and the learner's job is to stay close to the incumbent.
 
 The applicants are generated unless you name a real table::
 
@@ -15,9 +18,9 @@ The applicants are generated unless you name a real table::
 import argparse
 
 import matplotlib.pyplot as plt
+import pandas as pd
 
 from skstrategic import StrategicPolicyLearner
-from skstrategic.baselines import CutoffPolicy
 from skstrategic.datasets import load_taiwan, make_lending
 from skstrategic.plotting import ValueCurveDisplay
 from skstrategic.simulation import simulate
@@ -31,31 +34,41 @@ parser.add_argument("--save", metavar="PNG", help="write the plot here instead o
 args = parser.parse_args()
 
 # %%
-# Simulate how the applicants respond. A declined loan earns 0, and saying so helps both rules.
+# Simulate how the applicants respond. A declined loan earns 0, and saying so helps the learner.
 
 applicants = load_taiwan(args.csv) if args.csv or args.openml else None
-population = make_lending(applicants, cost=0.2)
-learners = {
-    "strategic learner": StrategicPolicyLearner(untreated_outcome=0),
-    "cutoff rule": CutoffPolicy(untreated_outcome=0),
+lending = make_lending(applicants, cost=0.2, cost_spread=0.3)
+populations = {
+    "People improve": lending,
+    "Few react, and they fake": lending.replace(inert=0.9, faking=1.0, cost=0.5),
 }
-history = simulate(learners, population, n_rounds=args.rounds, n_samples=3000)
 
-profit = 100_000 * history.pivot(index="round", columns="learner", values="value")
-print("Profit per applicant, by the policy published after each round")
-print(profit.round().astype(int).to_string())
-last = profit.iloc[-1]
-print(f"The learner earns {last['strategic learner'] / last['cutoff rule']:.2f} times as much.")
+
+def incumbent(X):
+    return lending.effect(X) > 0
+
+
+learners = {"learner": StrategicPolicyLearner(untreated_outcome=0)}
+histories = {
+    name: simulate(learners, population, args.rounds, n_samples=3000, incumbent=incumbent)
+    for name, population in populations.items()
+}
+usual = {name: population.value(incumbent) for name, population in populations.items()}
+ratios = pd.DataFrame(
+    {name: h.set_index("round").value / usual[name] for name, h in histories.items()}
+)
+print("Profit of the policy published after each round, lottery included, over the incumbent's")
+print(ratios.round(2).to_string())
 
 # %%
 
-display = ValueCurveDisplay.from_history(
-    history.assign(value=100_000 * history["value"]),
-    references={"best attainable": 100_000 * population.best_value()},
-)
-display.ax_.set_ylabel("Profit per applicant")
+figure, axes = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
+for ax, (name, history) in zip(axes, histories.items()):
+    profit = history.assign(value=100_000 * history["value"])
+    ValueCurveDisplay.from_history(profit, references={"incumbent": 100_000 * usual[name]}, ax=ax)
+    ax.set(title=name, ylabel="Profit per applicant", ylim=(0, 1.15 * profit["value"].max()))
 if args.save:
-    display.figure_.savefig(args.save, dpi=120)
+    figure.savefig(args.save, dpi=120)
     print(f"The plot is in {args.save}.")
 else:
     plt.show()

@@ -1,6 +1,7 @@
 """Learn whom to treat when people change their features in response to the policy."""
 
 from ._deploy import decide, make_log, offers
+from ._estimation.monitoring import DriftWarning
 from ._learner import StrategicPolicyLearner
 from ._persistence.file import export_policy, load_policy
 from .evaluation import PolicyScorer, compare_policies, diagnose, policy_value
@@ -8,6 +9,7 @@ from .evaluation import PolicyScorer, compare_policies, diagnose, policy_value
 __version__ = "0.1.0"
 
 __all__ = [
+    "DriftWarning",
     "PolicyScorer",
     "StrategicPolicyLearner",
     "compare_policies",

@@ -1,5 +1,6 @@
 """The scikit-learn surface that the learner and its rivals share."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from ._core.params import check_params, snapshot
 from ._core.problem import Problem
 from ._estimation.buffer import ReplayBuffer, remember
 from ._estimation.models import ModelChoice, check_arms, check_models
+from ._estimation.monitoring import DriftWarning, shifted_features
 from ._fitted import EffectModel, behavior_model, cate_estimator
 from ._io.log import log_column, log_table
 from ._io.records import check_costs
@@ -30,7 +32,7 @@ from .evaluation._scorer import score
 _NESTED = "cate_estimator__"
 _READING = ("manipulable", "levels", "cutpoints", "preprocessor")  # these shape the buffer
 _RULES = ("monotone", "binary_offers", "max_treated", "ineligible")
-_TUNING = ("alpha", "learning_rate", "exploration", "warmup_rounds")
+_TUNING = ("alpha", "learning_rate", "exploration", "warmup_rounds", "max_loss")
 _HISTORY = [
     "round",
     "n_samples",
@@ -40,6 +42,10 @@ _HISTORY = [
     "share_treated",
     "share_moved",
     "faking_share",
+    "forecast_value",
+    "realised_value",
+    "forecast_share_treated",
+    "realised_share_treated",
 ]
 
 
@@ -52,7 +58,7 @@ class BaseLearner(PolicyMixin, BaseEstimator):
     _settings: Settings
     _seed: int
     _snapshots: dict[str, Any]
-    _reports: tuple[dict[str, float], ...]
+    _reports: dict[int, dict[str, float]]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a log that pools any number of rounds, forgetting all else.
@@ -195,7 +201,7 @@ class BaseLearner(PolicyMixin, BaseEstimator):
     def history_(self) -> pd.DataFrame:
         """One row per update, describing the policy that it produced."""
         check_is_fitted(self)
-        return pd.DataFrame(list(self._reports), columns=_HISTORY)
+        return pd.DataFrame(list(self._reports.values()), columns=_HISTORY)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get parameters, including nested ones of an EconML estimator.
@@ -295,7 +301,10 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         settings.problem.constraints.eligible(batch)  # refuses a bad flag in any row
         seed = self._seed_for(resume)
         rng = np.random.default_rng([seed, earlier.n_rounds if earlier else 0])
-        return self._solve(schema, remember(earlier, batch, rng), settings, seed, resume, pooled)
+        ours, constraints = self._policy if resume else None, settings.problem.constraints
+        with one_thread():
+            buffer = remember(earlier, batch, ours, constraints, rng)
+        return self._solve(schema, buffer, settings, seed, resume, pooled)
 
     def _solve(
         self,
@@ -314,20 +323,34 @@ class BaseLearner(PolicyMixin, BaseEstimator):
             tqdm(desc=f"Round {buffer.n_rounds}", disable=not params.pop("verbose", 0)) as progress,
         ):
             state = self._solver()(previous, buffer, settings, Run(rng, pooled, changed, progress))
-        earlier = [r for r in self._reports if r["round"] < buffer.n_rounds] if resume else []
+        _warn_of_drift(previous, state, schema)
+        reports = dict(self._reports if resume else {})
         report = {"round": buffer.n_rounds, "n_samples": buffer.n_seen} | state.report
+        for number, figures in [(buffer.n_rounds, report), *state.checks.items()]:
+            if number in reports or figures is report:
+                reports[number] = reports.get(number, {}) | figures
         learned = fitted_attributes(schema, state.policy) | {
             "_state": replace(state, buffer=state.buffer.trimmed()),
             "_settings": settings,
             "_seed": seed,
             "_snapshots": snapshot(params),
-            "_reports": (*earlier, report),
+            "_reports": reports,
             "cate_estimator_": cate_estimator(schema, state.outcome),
             "behavior_model_": behavior_model(schema, state.behavior),
         }
         # One assignment, so that an interruption leaves either the old learner or the new.
         self.__dict__ = {k: v for k, v in vars(self).items() if k != "feature_names_in_"} | learned
         return self
+
+
+def _warn_of_drift(previous: LearnerState | None, state: LearnerState, schema: Schema) -> None:
+    found, buffer = state.departures, state.buffer
+    if previous is not None and previous.buffer.n_rounds < buffer.n_rounds:
+        names = schema.encoder.feature_names
+        found = found + shifted_features(previous.buffer.population, buffer.latest, names)
+    if found:
+        message = f"Something has changed: {'; '.join(found)}. Check the data, and see history_."
+        warnings.warn(message, DriftWarning, stacklevel=5)
 
 
 def _settings(params: dict[str, Any], schema: Schema) -> Settings:

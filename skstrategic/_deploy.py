@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ._core.constraints import Constraints
 from ._core.params import check_params
 from ._io.adapter import Answer, ask_policy, our_policy
+from ._io.draws import draws, fixed_seed, row_names
 from ._io.levels import key, look_up
 from ._io.log import OFFER, read_log
 from ._io.table import Table, is_missing, preview
 from ._numerics.arrays import at_level
 from ._numerics.fitting import as_generator
-from ._policies.pilot import pilot
+from ._policies.lottery import pilot
 from ._typing import Array, Column
 
 
@@ -23,7 +25,9 @@ def offers(
     manipulable: Column | None = None,
     levels: Any = None,
     cutpoints: Any = None,
-    explore: float = 0.0,
+    explore: float | str = 0.0,
+    round: Any = None,
+    id: Any = None,
     random_state: Any = None,
     return_changed: bool = False,
 ) -> Any:
@@ -44,13 +48,19 @@ def offers(
     cutpoints : list of float, default=None
         Its band edges, if it is a continuous score. The policy is asked about each person's
         nearest score in each band.
-    explore : float, default=0.0
-        Build a pilot around the policy: about this share of people get offers drawn at random,
-        and the rest are varied slightly. A learner's rules still hold.
+    explore : "auto" or float, default=0.0
+        Hold a lottery, whose winners get other offers than the policy's. ``"auto"`` is the one that
+        a learner or loaded policy asks for. A number is the share of people who get offers drawn
+        at random, around any policy. A learner's rules hold either way.
+    round : scalar or array-like of shape (n_samples,), default=None
+        Which deployment this is. Under one seed, each round has its own draws.
+    id : array-like of shape (n_samples,), default=None
+        Names each person, so that their draw is the same whoever else is in X. None names them by
+        their fixed features, and their rank among rows with the same.
     random_state : int, RandomState or Generator, default=None
-        Seeds the pilot.
+        Seeds the lottery. Under an integer, a draw depends only on it, the round and the id.
     return_changed : bool, default=False
-        Also say how many decisions the pilot changes.
+        Also say how many decisions the lottery changes.
 
     Returns
     -------
@@ -73,8 +83,9 @@ def offers(
     answer = ask_policy(policy, X, manipulable, levels, cutpoints)
     shown = answer.offers
     if explore:
-        rule = getattr(our_policy(policy), "_policy", None)
-        shown = answer.eligible * pilot(shown, rule, explore, as_generator(random_state, "pilot"))
+        seed = fixed_seed(random_state)
+        lots = draws("offers", seed, _names(X, answer, round, id))
+        shown = _drawn_offers(our_policy(policy), answer, explore, seed, lots)
     if return_changed:
         return shown.T, float(at_level(np.abs(shown - answer.offers), answer.level).sum())
     return shown.T
@@ -113,7 +124,8 @@ def decide(
     id : array-like of shape (n_samples,), default=None
         Names each decision, so that ``update_outcomes`` can find it.
     random_state : int, RandomState or Generator, default=None
-        Seeds the draws.
+        Seeds the draws. Under an integer, a draw depends only on it, the round and the id, or
+        without an id on the row's fixed features and its rank among rows with the same.
 
     Returns
     -------
@@ -137,8 +149,8 @@ def decide(
             f"Row {barred.argmax()} is ineligible, but offers= gives it a chance. Build the offers "
             "with offers(policy, X, ...), which keeps the policy's rules."
         )
-    draws = as_generator(random_state, "decide").random(len(answer.level))
-    treatment = draws < at_level(answer.offers, answer.level)
+    lots = draws("decide", fixed_seed(random_state), _names(X, answer, round, id))
+    treatment = lots < at_level(answer.offers, answer.level)
     return _log(Table(X), answer, treatment, np.nan, round, id)
 
 
@@ -214,6 +226,27 @@ def make_log(
     log = read_log(y, answer.levels.labels)
     _check_drawn(log.treatment, at_level(log.offers, log.level))
     return y.assign(treatment=log.treatment.astype(int), outcome=log.outcome)
+
+
+def _names(X: Any, answer: Answer, round: Any, id: Any) -> list[str]:
+    table = Table(X)
+    round, id = (v if v is None else table.per_row(v, n) for n, v in (("round", round), ("id", id)))
+    return row_names(answer.table, answer.positions, round, id)
+
+
+def _drawn_offers(ours: Any, answer: Answer, explore: float | str, seed: int, lots: Array) -> Array:
+    """Hold a policy's own lottery, or that of a pilot."""
+    if isinstance(explore, str):
+        if ours is None:
+            raise ValueError(
+                "explore='auto' needs a learner or a loaded policy, which know what to explore. "
+                "For another policy, give the share of people, such as explore=0.2."
+            )
+        return ours._drawn_offers(answer.table, lots)[ours._schema.firsts]
+    rules = ours._policy.constraints if ours else Constraints(np.arange(len(answer.offers)))
+    room = getattr(ours._policy, "pilot_share", 1) if ours else 1
+    lottery = pilot(rules, explore, room, as_generator(seed, "pilot"))
+    return answer.eligible * lottery.applied(answer.offers, np.zeros(len(lots), int), lots)
 
 
 def _log(

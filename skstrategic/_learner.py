@@ -57,9 +57,13 @@ class StrategicPolicyLearner(BaseLearner):
         L2 penalty on the policy network's weights. None means 1e-4, or 0 under ``"spg"``.
     learning_rate : float, default=None
         Step size for the policy network. None means 0.03, or 0.1 under ``"spg"``.
+    max_loss : float, default=0.05
+        The most that a round, lottery included, may plausibly earn below the policy last logged,
+        as a share of the value at stake: what the best policy found earns beyond treating nobody.
+        Rules such as ``max_treated`` come first. ``"spg"`` has no such guard.
     exploration : float, default=1.0
-        How much value to spend on varying the offers, as a multiple of what the remaining doubt
-        is estimated to cost. 0 turns exploration off. ``"spg"`` does not explore.
+        How much value the lottery of ``offers(..., explore="auto")`` spends, as a multiple of what
+        the remaining doubt is estimated to cost. 0 turns it off. ``"spg"`` has none.
     warmup_rounds : int, default=None
         Rounds in which the policy ignores the response. None means 0, or 30 under ``"spg"``.
     objective : {"effect", "outcome"}, default="effect"
@@ -98,6 +102,9 @@ class StrategicPolicyLearner(BaseLearner):
         ``log_loss`` is the behaviour model's on the round, before learning from it (but after,
         in the first). ``faking_share`` is the part of the movers' apparent change in effect that
         is not real, from 0 for improving to 1 for faking; NaN while nobody moves.
+        ``realised_value`` and ``realised_share_treated`` are of the round just learned from,
+        lottery included, and each ``forecast_`` is what was expected of that round beforehand. A
+        :class:`DriftWarning` says when they clearly depart.
     classes_ : ndarray of shape (2,)
         The decisions, 0 and 1.
     n_features_in_ : int
@@ -131,6 +138,7 @@ class StrategicPolicyLearner(BaseLearner):
         hidden_layer_sizes: tuple[int, ...] | None = None,
         alpha: float | None = None,
         learning_rate: float | None = None,
+        max_loss: float = 0.05,
         exploration: float = 1.0,
         warmup_rounds: int | None = None,
         objective: str = "effect",
@@ -153,6 +161,7 @@ class StrategicPolicyLearner(BaseLearner):
         self.hidden_layer_sizes = hidden_layer_sizes
         self.alpha = alpha
         self.learning_rate = learning_rate
+        self.max_loss = max_loss
         self.exploration = exploration
         self.warmup_rounds = warmup_rounds
         self.objective = objective

@@ -15,7 +15,6 @@ PAGES = [
     for p in [ROOT / "README.md", *sorted(ROOT.glob("doc/*.rst"))]
     if ">>>" in p.read_text("utf-8")
 ]
-TAIWAN = ROOT.parent / "shared" / "data" / "taiwan_credit.csv.gz"
 MODULES = [
     "",
     ".autodiff",
@@ -56,14 +55,10 @@ def test_public_names_document_their_parameters():
     assert {name: found for name, found in errors.items() if found} == {}
 
 
-@pytest.mark.parametrize("table", [[], ["--csv", str(TAIWAN)]], ids=["generated", "real"])
-def test_the_lending_example_clearly_beats_the_cutoff_rule(table, tmp_path, monkeypatch):
-    if table and not TAIWAN.exists():
-        pytest.skip("the Taiwan table is not here")
-    monkeypatch.setattr(
-        sys, "argv", ["", "--rounds", "3", "--save", str(tmp_path / "a.png"), *table]
-    )
-    last = runpy.run_path(ROOT / "examples" / "plot_1_lending.py")["last"]
+def test_the_lending_example_gains_where_it_can_and_is_safe_where_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["", "--rounds", "1", "--save", str(tmp_path / "a.png")])
+    ratios = runpy.run_path(ROOT / "examples" / "plot_1_lending.py")["ratios"]
     plt.close("all")
-    assert last["strategic learner"] > 1.3 * last["cutoff rule"]
+    assert ratios.iloc[-1, 0] > 1.03
+    assert ratios.min(axis=None) > 0.95
     assert (tmp_path / "a.png").stat().st_size > 10_000

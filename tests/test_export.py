@@ -164,6 +164,14 @@ def test_stored_policies_still_give_their_offers(name, tmp_path):
         np.testing.assert_allclose(offers(load_policy(file), X), expected, atol=1e-6)
 
 
+def test_a_stored_lottery_still_draws_the_same_people():
+    table = pd.read_csv(DATA / "lottery-v2.csv")
+    expected, policy = table.filter(like="offer_"), load_policy(DATA / "policy-v2-lottery.json")
+    X, draw = table.drop(columns=expected.columns), {"round": "2027-02", "random_state": 7}
+    np.testing.assert_allclose(offers(policy, X, explore="auto", id=X.index, **draw), expected)
+    assert (offers(policy, X) != expected).any(axis=None)
+
+
 def signed(document, folder):
     """Write a document with a digest that matches its content."""
     compact = json.dumps(document["content"], sort_keys=True, separators=(",", ":"))

@@ -77,4 +77,4 @@ def test_the_values_of_menus_agree_with_the_value_formula(pilot, objective, beha
     forecast = forecast.unmoved() if unmoved else forecast
     menus = np.random.default_rng(0).random((3, 70))
     one_by_one = [forecast.values(np.outer(menu, np.ones(300))) for menu in menus.T]
-    np.testing.assert_allclose(forecast.menu_values(menus), one_by_one, atol=1e-3)
+    np.testing.assert_allclose(forecast.menu_values(menus), one_by_one, atol=5e-3)

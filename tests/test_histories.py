@@ -113,14 +113,14 @@ def test_the_diagnosis_says_what_a_log_can_tell(world, pilot, cutoff_history):
 
 
 @pytest.mark.parametrize("untreated_outcome", [None, 0])
-def test_strangers_get_trial_offers_and_the_learner_then_finds_its_way(
+def test_only_the_lottery_tries_strangers_and_the_learner_then_finds_its_way(
     cutoff_history, untreated_outcome
 ):
     population, X, y = cutoff_history
     model = learner(untreated_outcome=untreated_outcome).fit(X, y)
-    strangers = offers(model, X[X.income < -0.7])
-    assert 0.03 < strangers.mean() < 0.3
-    assert np.mean(strangers > 0.9) < 0.02
+    strangers = X[X.income < -0.7]
+    assert offers(model, strangers).mean() < 0.01
+    assert 0.002 < offers(model, strangers, explore="auto", random_state=0).mean() < 0.15
     run(model, population, 4, first=1)
     assert share(population, model) > 0.9
 
@@ -131,7 +131,7 @@ def test_a_pilot_stays_near_the_incumbent_and_counts_its_changes(world, cutoff_h
     shown, changed = offers(
         OLD_CUTOFF, X, manipulable="band", explore=0.2, random_state=1, return_changed=True
     )
-    assert ((shown > 0) & (shown < 1)).all()
+    assert (shown == usual).all(axis=1).mean() == pytest.approx(0.8, abs=0.02)
     drawn = decide(OLD_CUTOFF, X, offers=shown, manipulable="band", random_state=1)
     np.testing.assert_array_equal(drawn.filter(like="offer_"), shown)
     different = np.sum(drawn.treatment != usual[np.arange(len(X)), X.band])
@@ -179,6 +179,6 @@ def test_make_log_names_what_is_wrong(changes, message):
 
 
 def test_arms_tried_in_a_pilot_stay_tried(world):
-    model = learner().fit(*pilot_around(OLD_CUTOFF, world, 1000, 0.2))
-    run(model, world, 5, 6000, first=1)
-    assert share(world, model) > 0.97
+    model = learner().fit(*pilot_around(OLD_CUTOFF, world, 3000, 0.3))
+    run(model, world, 2, 6000, first=1, explore=0)
+    assert share(world, model) > 0.95

@@ -47,8 +47,7 @@ def scorer(pilot):
     return PolicyScorer(*pilot)
 
 
-@pytest.mark.parametrize("kind", CONTAINERS)
-@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize(("step", "kind"), [*zip(STEPS, [*CONTAINERS] * 2), ("one-hot", "polars")])
 def test_pipelines_give_the_strategic_offers(pilot, fitted, step, kind):
     X, y = contained(kind, *pilot)
     pipeline = make_pipeline(STEPS[step](), learner()).fit(X, y)
@@ -93,9 +92,9 @@ def test_steps_that_mix_the_level_in_are_refused(pilot, step, manipulable):
 
 
 @pytest.mark.parametrize("step", [pre.PolynomialFeatures(), PCA(), STEPS["one-hot"]()])
-def test_the_same_steps_work_as_the_preprocessor(world, step):
-    model = learner(preprocessor=step)
-    run(model, world, 3)
+def test_the_same_steps_work_as_the_preprocessor(world, pilot, step):
+    model = learner(preprocessor=step).fit(*pilot)
+    run(model, world, 1, 200, first=1)
     assert share(world, model) > 0.95
     assert not hasattr(step, "n_features_in_")
 
@@ -110,8 +109,6 @@ def test_a_rare_category_is_not_taken_for_mixing(pilot):
 
 SEARCHES = {
     "grid": (ms.GridSearchCV, {}, "array"),
-    "random": (ms.RandomizedSearchCV, {"n_iter": 2}, "polars"),
-    "halving grid": (ms.HalvingGridSearchCV, {"min_resources": 1200, "factor": 2}, "pandas"),
     "halving random": (ms.HalvingRandomSearchCV, {"min_resources": 1200, "factor": 2}, "polars"),
 }
 
@@ -122,7 +119,7 @@ def test_searches_pick_the_strategic_policy(pilot, fitted, name):
     X, y = contained(kind, *pilot)
     candidates = {"policy": [CutoffPolicy(random_state=0), learner()]}
     pipeline = Pipeline([("scale", pre.StandardScaler()), ("policy", learner())])
-    found = search(pipeline, candidates, cv=2, n_jobs=2, error_score="raise", **options).fit(X, y)
+    found = search(pipeline, candidates, cv=2, error_score="raise", **options).fit(X, y)
     assert not isinstance(found.best_params_["policy"], CutoffPolicy)
     assert np.abs(offers(found, X) - offers(fitted, pilot[0])).mean() < 0.04
 
@@ -132,9 +129,9 @@ def test_cross_validation_estimates_the_true_value(world, pilot):
     assert scores.mean() == pytest.approx(world.best_value(), rel=0.07)
 
 
-@pytest.mark.parametrize("splitter", [ms.GroupKFold(4), ms.TimeSeriesSplit(2, test_size=1500)])
+@pytest.mark.parametrize("splitter", [ms.GroupKFold(3), ms.TimeSeriesSplit(2, test_size=900)])
 def test_a_scorer_makes_folds_by_round_possible(world, splitter):
-    X, y = run(learner(), world, 4)
+    X, y = run(learner(), world, 4, 900)
     groups = y["round"] if isinstance(splitter, ms.GroupKFold) else None
     scores = ms.cross_val_score(
         learner(), X, y, groups=groups, cv=splitter, scoring=PolicyScorer(X, y)
@@ -151,8 +148,7 @@ def test_a_learning_curve_rises_to_the_best(world, pilot, scorer):
     assert np.isfinite(train).all()
 
 
-@pytest.mark.parametrize("pooled", [True, False])
-@pytest.mark.parametrize("kind", ["array", "pandas"])
+@pytest.mark.parametrize(("kind", "pooled"), [("array", True), ("pandas", False)])
 def test_permutation_importance_finds_the_feature_behind_the_effect(pilot, kind, pooled):
     X, y = contained(kind, *pilot)
     model, scoring = learner(cost=4.0).fit(X, y), PolicyScorer(X, y, cost=4.0) if pooled else None
@@ -174,14 +170,16 @@ def test_a_fold_that_lacks_a_rare_level_still_works(pilot, step):
 
 
 def test_a_dask_cluster_gives_the_serial_results(world, pilot, scorer):
+    short = [part[:400] for part in pilot]
+
     def work(n_jobs):
         search = ms.GridSearchCV(
             learner(), {"alpha": [1e-4, 1]}, cv=2, scoring=scorer, n_jobs=n_jobs, refit=False
         )
         return [
-            *search.fit(*pilot).cv_results_["mean_test_score"],
-            *policy_value(TOP_ONLY, *pilot, n_jobs=n_jobs).interval,
-            *simulate(learner(), world, 2, 500, seeds=2, n_jobs=n_jobs).value,
+            *search.fit(*short).cv_results_["mean_test_score"],
+            *policy_value(TOP_ONLY, *short, n_jobs=n_jobs).interval,
+            *simulate(learner(), world, 1, 200, seeds=2, n_jobs=n_jobs).value,
         ]
 
     from distributed import Client, LocalCluster

@@ -1,5 +1,7 @@
 """Rules, objectives and score bands."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,15 +18,13 @@ from skstrategic._core.constraints import Constraints
 from skstrategic.simulation import make_banded, simulate
 
 
-@given(
-    arrays(float, (4, 3), elements=st.floats(-1, 2)), st.booleans(), st.booleans(), st.floats(0, 1)
-)
-def test_rules_survive_enforcing_and_blending(raw, monotone, binary, weight):
+@given(arrays(float, (4, 3), elements=st.floats(-1, 2)), st.booleans(), st.booleans())
+def test_projected_and_random_offers_obey_the_rules(raw, monotone, binary):
     rules = Constraints(np.array([0, 1, 1, 2]), monotone, binary)
     lawful = rules.project(raw)
     np.testing.assert_allclose(rules.project(lawful), lawful)
     others = rules.random_offers(3, np.random.default_rng(0))
-    for shown in (lawful, rules.blend(lawful, others, np.full(3, weight))):
+    for shown in (lawful, others):
         assert ((shown >= 0) & (shown <= 1)).all()
         assert (shown[1] == shown[2]).all()
         assert not monotone or (np.diff(shown, axis=0) >= 0).all()
@@ -40,10 +40,10 @@ def test_rules_hold_for_every_policy_and_pilot(solver, rule):
         X, y = population.deploy("pilot" if t else None, 800, t)
         X = X.assign(barred=X.age > 1)
         model.partial_fit(X, y)
-        for shown in (offers(model, X), offers(model, X, explore=0.5, random_state=0)):
-            assert (np.diff(shown) >= 0).all() == (rule == "monotone")
-            assert np.isin(shown, [0, 1]).all() == (rule == "binary_offers")
-            assert (shown[X.barred] == 0).all() == (rule == "ineligible")
+        shown = np.array([offers(model, X, explore=e, random_state=0) for e in (0, "auto", 0.5)])
+        assert (np.diff(shown) >= 0).all() == (rule == "monotone")
+        assert np.isin(shown, [0, 1]).all() == (rule == "binary_offers")
+        assert (shown[:, X.barred] == 0).all() == (rule == "ineligible")
 
 
 def ranking_under(cap, population):
@@ -54,9 +54,19 @@ def ranking_under(cap, population):
 
 @pytest.mark.parametrize("binary", [False, True])
 def test_the_cap_holds_after_people_respond(world, binary):
-    history = simulate(learner(max_treated=0.5, binary_offers=binary), world, 6, 2000)
-    np.testing.assert_allclose(history.share_treated[4:], 0.5, atol=0.02)
+    history = simulate(learner(max_treated=0.5, binary_offers=binary), world, 4, 2000)
+    np.testing.assert_allclose(history.share_treated[2:], 0.5, atol=0.03)
     assert history.value.iloc[-1] > world.value(ranking_under(0.5, world))
+
+
+def test_the_cap_holds_while_people_act_on_earlier_policies():
+    population, published = ladder(cost=0.15, lag=0.6), [[0.1, 0.2, 0.9]]
+    model, treated = learner(), []
+    for t in range(4):
+        X, y = population.deploy(published[-1], 2500, t, earlier=published[:-1])
+        treated.append(y.treatment.mean())
+        published.append(deepcopy(model.set_params(max_treated=0.25).partial_fit(X, y)))
+    assert max(treated[2:]) < 0.28
 
 
 def test_a_pilot_respects_the_cap(world, pilot):

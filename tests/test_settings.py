@@ -38,6 +38,11 @@ def rounds(world):
     return [(with_rules(X), y) for X, y in logs]
 
 
+@pytest.fixture(scope="module")
+def first_round(rounds):
+    return learner().partial_fit(*rounds[0])
+
+
 def test_lifting_ineligible_keeps_the_cap(world, rounds):
     model = learner(max_treated=0.2, ineligible="barred").partial_fit(*rounds[0])
     model.set_params(ineligible=None).partial_fit(*rounds[1])
@@ -78,14 +83,20 @@ def test_new_models_are_used(rounds, solver):
 
 @pytest.mark.parametrize(
     "change",
-    [{"random_state": 1}, {"hidden_layer_sizes": ()}, {"alpha": 1.0}, {"exploration": 0}],
+    [
+        {"random_state": 1},
+        {"hidden_layer_sizes": ()},
+        {"alpha": 1.0},
+        {"exploration": 0},
+        {"max_loss": 0},
+    ],
     ids=str,
 )
-def test_every_other_setting_changes_the_next_policy(rounds, change):
-    same = learner().partial_fit(*rounds[0])
-    changed = deepcopy(same).set_params(**change)
+def test_every_other_setting_changes_the_next_policy(rounds, first_round, change):
+    same = deepcopy(first_round)
+    changed, lottery = deepcopy(same).set_params(**change), {"explore": "auto", "random_state": 0}
     assert not np.allclose(
-        *(offers(m.partial_fit(*rounds[1]), rounds[0][0]) for m in (same, changed))
+        *(offers(m.partial_fit(*rounds[1]), rounds[0][0], **lottery) for m in (same, changed))
     )
 
 

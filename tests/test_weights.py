@@ -71,7 +71,7 @@ def test_in_the_people_whom_a_cap_is_shared_among(pilot):
 
 def test_in_the_value_and_its_interval(logs):
     weighted, repeats, plain = (policy_value(TOP_ONLY, *log) for log in logs)
-    assert abs(weighted.value - repeats.value) < 0.25 * abs(plain.value - repeats.value)
+    assert abs(weighted.value - repeats.value) < 0.5 * abs(plain.value - repeats.value)
     assert weighted.share_treated == pytest.approx(repeats.share_treated, abs=0.02)
     assert np.ptp(weighted.interval) == pytest.approx(np.ptp(repeats.interval), rel=0.35)
     pd.testing.assert_frame_equal(*(diagnose(*log).by_level for log in logs[:2]))

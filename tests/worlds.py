@@ -1,9 +1,11 @@
 """Small populations and shortcuts that the tests share."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
-from skstrategic import StrategicPolicyLearner, make_log, offers
+from skstrategic import DriftWarning, StrategicPolicyLearner, make_log, offers
 from skstrategic.simulation import Population
 
 BANDS = ["low", "mid", "high"]
@@ -30,6 +32,12 @@ def start(V):
     return np.exp(np.outer(V["income"] + V["age"], [-0.5, 0, 0.5]))
 
 
+def irregular_start(V):
+    """No logistic model of the features describes these."""
+    centre = 1 + np.tanh(1.5 * np.sin(2 * V["income"]) + V["income"] * V["age"])
+    return np.exp(-1.5 * (np.arange(3) - centre.to_numpy()[:, None]) ** 2)
+
+
 def ladder(levels=(0, 1, 2), **options):
     """Three levels with a rising effect, where the cutoff rule earns about three quarters."""
     settings = {"cost": 0.25, "cost_spread": 0.3, "noise": 0.5, "untreated": baseline}
@@ -46,12 +54,14 @@ def share(population, policy):
     return population.value(policy) / population.best_value()
 
 
-def run(model, population, n_rounds, n_samples=1500, first=0):
+def run(model, population, n_rounds, n_samples=1500, first=0, **options):
     """Deploy and learn, from a coin flip if the model is new; give the pooled log."""
     logs = []
     for t in range(first, first + n_rounds):
-        X, y = population.deploy(model if hasattr(model, "levels_") else None, n_samples, t)
-        model.partial_fit(X, y)
+        policy = model if hasattr(model, "levels_") else None
+        X, y = population.deploy(policy, n_samples, t, **options)
+        with warnings.catch_warnings(action="ignore", category=DriftWarning):
+            model.partial_fit(X, y)
         logs.append((X, y.assign(round=t)))
     return tuple(pd.concat(parts, ignore_index=True) for parts in zip(*logs))
 
@@ -68,6 +78,7 @@ class Rule:
 
 
 TOP_ONLY = Rule(lambda X: height(X) == 2)
+USUAL_RULE = Rule(lambda X: ladder_effect(X) > 0)
 OLD_CUTOFF = Rule(lambda X: X["income"] + 0.5 * height(X) > 1)
 
 

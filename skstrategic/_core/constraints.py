@@ -47,11 +47,6 @@ class Constraints:
         offers[:, rising] = np.sort(offers[:, rising], axis=0)
         return self.project(offers[self.groups])
 
-    def blend(self, offers: Array, others: Array, weight: Array) -> Array:
-        """Move each person's offers part of the way to others; all or none of it if yes-or-no."""
-        weight = (weight > 0.5).astype(float) if self.binary else np.minimum(weight, 1)
-        return np.minimum((1 - weight) * offers + weight * others, 1)
-
     def _rising(self, offers: Array, sizes: Array) -> Array:
         """Fit everyone's isotonic regression in one call, each lifted clear of the one before."""
         lift = 2.0 * np.arange(offers.shape[1])

@@ -5,7 +5,7 @@ immutable: ``fit`` gives a new one, and may start its search from the old.
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from sklearn.utils import gen_batches
@@ -32,6 +32,10 @@ class Response(Protocol):
     def move_cost(self) -> Array:
         """The rise in the offer that a typical person needs for each move; shape (s, u)."""
 
+    @property
+    def slow(self) -> bool:
+        """Whether it takes too long to be asked about every menu for many people."""
+
     def __getitem__(self, rows: Array | slice) -> Self: ...
 
     def transitions(self, offers: Traced) -> Traced:
@@ -50,6 +54,13 @@ class Response(Protocol):
         """Raise the cost of moves that nobody was seen to make, which has no upper bound."""
 
 
+class ResponseDraw(NamedTuple):
+    """One draw's response of some people, and its ``logged_transitions`` of some rows."""
+
+    response: Response
+    logged: Array
+
+
 class ResponseModel(ABC):
     """Who starts where, and reports what, under any offers."""
 
@@ -57,6 +68,11 @@ class ResponseModel(ABC):
     @abstractmethod
     def since(self) -> int:
         """The first round in which people behaved as they do now."""
+
+    @property
+    @abstractmethod
+    def hearing(self) -> Array:
+        """The shares of people who act on this round's policy, and on each earlier one."""
 
     @property
     @abstractmethod
@@ -72,12 +88,23 @@ class ResponseModel(ABC):
         """Describe how these people respond now."""
 
     @abstractmethod
-    def draws(self, n_pairs: int, rng: np.random.Generator) -> "list[ResponseModel]":
-        """Give the models at ``Posterior.draws``; only their differences are used."""
+    def draws(
+        self, features: Array, logged: Sample, n_pairs: int, rng: np.random.Generator
+    ) -> list[ResponseDraw]:
+        """Predict at ``Posterior.draws``; only the differences between them are used."""
 
     @abstractmethod
     def logged_transitions(self, sample: Sample) -> Array:
         """Give P(start, the logged report) as it was in each row's own round; shape (s, n)."""
+
+    @abstractmethod
+    def record_likelihoods(self, sample: Sample) -> Array:
+        """Give P(the start on record | each true start), or 1 without a record; shape (s, n)."""
+
+    def logged_reports(self, sample: Sample) -> Array:
+        """Give the probability of each report, by the policies that people heard of; (u, n)."""
+        heard = zip(self.hearing, sample.heard)
+        return np.sum([share * self.reports(offers, sample.features) for share, offers in heard], 0)
 
     def reports(self, offers: Array, features: Array) -> Array:
         """Give the probability of reporting each level; shape (u, n)."""
@@ -90,7 +117,8 @@ class ResponseModel(ABC):
     def start_posterior(self, sample: Sample) -> Array:
         """Infer where each logged person started; shape (s, n)."""
         stayed = one_hot(sample.level, sample.n_levels)
-        chances = self.logged_transitions(sample) + 1e-9 * stayed
+        chances = self.logged_transitions(sample) * self.record_likelihoods(sample)
+        chances += 1e-9 * stayed
         chances /= chances.sum(axis=0)
         surely = at_level(chances, sample.level) > _SURELY_STAYED
         return np.where(surely, stayed, chances).astype(np.float32)
@@ -102,6 +130,13 @@ class OutcomeModel(Protocol):
     @property
     def scale(self) -> float:
         """The spread of the logged outcomes."""
+
+    @property
+    def since(self) -> tuple[int, int]:
+        """The first rounds in which untreated and treated outcomes were as they are now."""
+
+    def shift(self, sample: Sample) -> Array:
+        """Give how much higher each row's outcome was in its round than it would be now."""
 
     def fit(self, sample: Sample, start: Array, rng: np.random.Generator) -> Self:
         """Learn from the outcomes that have arrived, given the start posterior, (s, n)."""

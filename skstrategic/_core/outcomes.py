@@ -43,6 +43,10 @@ class Outcomes(NamedTuple):
         """Scale what people owe to their start."""
         return Outcomes(*(MeanOutcome(a, ratio * b, ratio * moved) for a, b, moved in self))
 
+    def faked(self, share: float) -> "Outcomes":
+        """Suppose that this share of every move is faked."""
+        return Outcomes(*(MeanOutcome(part.non_mover, share * part.non_mover, 0) for part in self))
+
     def at(self, sample: Sample, start: Array) -> Array:
         """Give each logged person's mean outcome, in the arm that they were in."""
         baseline, effect = (part.at(sample.level, start) for part in self)

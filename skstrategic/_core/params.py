@@ -71,7 +71,12 @@ _CHECKS: dict[str, Check] = {
     "alpha": _optional(partial(check_number, low=0)),
     "learning_rate": _optional(partial(check_number, low=0, closed="neither")),
     "exploration": partial(check_number, low=0),
-    "explore": partial(check_number, low=0, high=1),
+    "max_loss": partial(check_number, low=0),
+    "explore": _such_that(
+        lambda x: x == "auto" if isinstance(x, str) else isinstance(x, Real) and 0 <= float(x) <= 1,
+        "'auto', or a share from 0 to 1",
+    ),
+    "faking": partial(check_number, low=0, high=1),
     "warmup_rounds": _optional(partial(check_count, minimum=0)),
     "objective": partial(check_option, options=("effect", "outcome")),
     "cost": lambda name, value: None if isinstance(value, str) else check_number(name, value),

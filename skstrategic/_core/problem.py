@@ -17,6 +17,7 @@ class Problem:
     objective: str = "effect"
     cost: float | str = 0.0
     untreated_outcome: float | None = None
+    faking: float | None = None  # a share to suppose, in place of the one learned
 
     @property
     def n_levels(self) -> int:

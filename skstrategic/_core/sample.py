@@ -8,7 +8,9 @@ import numpy as np
 from .._numerics.arrays import at_level, fingerprint, take, uniform
 from .._typing import Array, Column
 
+AGES = 3  # the earlier policies on which people may still act; the last stands for all before
 _LEAST_INCENTIVE = 0.1  # a smaller gap between offers moves too few people to learn from
+_LEAST_CHANGE = 0.03  # in an offer, for it to matter which of two people heard of
 _MOST_TWINS = 12  # more rows with the same features are a kind of person, not one person
 
 
@@ -65,11 +67,14 @@ class Sample(People):
 
     level: Array
     offers: Array  # (n_levels, n)
+    published: Array  # (1 + AGES, n_levels, n): by this round's policy, and each earlier one
+    start_level: Array  # as on record, or -1
     treatment: Array
     outcome: Array  # NaN while pending
     weight: Array  # how many people each row stands for
     round: Array  # counted from 0
     id: Array  # None where the log has none
+    person: Array  # a hash of the log's person_id, or 0
     lot: Array  # uniform on [0, 1), drawn once, for subsampling
     fold: Array  # likewise, for holding out; shared by rows that seem to be one person's
 
@@ -99,9 +104,28 @@ class Sample(People):
         return np.ptp(self.offers, axis=0) > _LEAST_INCENTIVE
 
     @property
+    def heard(self) -> list[Array]:
+        """The offers on which someone might act: their own, and then those of earlier policies."""
+        return [self.offers, *self.published[1:]]
+
+    @property
+    def off_policy(self) -> Array:
+        """Whether each person's offers departed from their round's policy, as in a lottery."""
+        return np.abs(self.offers - self.published[0]).max(axis=0) > _LEAST_INCENTIVE
+
+    @property
+    def offers_changed(self) -> Array:
+        """Whether earlier policies had other offers for each person."""
+        return np.abs(self.offers - self.published[1:]).max(axis=(0, 1)) > _LEAST_CHANGE
+
+    @property
     def held_out(self) -> Array:
         """A lasting sixth of the rows, on which flexible models must prove themselves."""
         return self.fold < 1 / 6
+
+    def observed_since(self, since: tuple[int, int]) -> Array:
+        """Mark the outcomes that have arrived, from a first round for each arm on."""
+        return self.observed & (self.round >= np.where(self.treatment, since[1], since[0]))
 
     def count(self, which: Array | slice = slice(None)) -> float:
         """Count the people that some of the rows stand for."""
@@ -121,4 +145,5 @@ class Sample(People):
         likeness = fingerprint(self.features)
         _, group, sizes = np.unique(likeness, return_inverse=True, return_counts=True)
         fold = np.where(sizes[group] <= _MOST_TWINS, uniform(likeness), fold)
+        fold = np.where(self.person > 0, uniform(self.person), fold)
         return replace(self, lot=lot, fold=fold), order

@@ -5,15 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from .._core.constraints import Constraints
+from .._core.interfaces import Policy
 from .._core.sample import People, Sample
 from .._io.table import preview
 from .._numerics.arrays import resampled
 from .._typing import Array
+from .logging_policy import with_published
 
-MOST_ROWS = 48_000
+MOST_ROWS = 80_000
 MOST_PENDING = 250_000
 _POPULATION = 8192
 _LEAST_VARIETY = 0.15  # the priority of offers that are all 0 or 1, beside 1.15 for coin flips
+_OFF_POLICY = 8  # added for offers that departed from the policy, which teach the most
 _HALF_AGE = 3  # the rounds after which a row's priority has halved
 
 
@@ -23,17 +27,24 @@ class ReplayBuffer:
 
     Whether a row is kept depends on its offers and its age, never on its level or outcome, so
     the models fitted on it are unbiased. The people of the population count equally.
+    ``policies`` were in force in the last few rounds, the latest first.
     """
 
     sample: Sample
     population: People
     n_rounds: int
     n_seen: int
+    policies: list[Policy]
 
     @property
     def latest(self) -> Sample:
         """The rows of the last round."""
         return self.sample[self.sample.round == self.n_rounds - 1]
+
+    def round(self, number: int, most: int) -> Sample:
+        """Give some rows of a round, picked by lot and not by how useful they are."""
+        rows = np.flatnonzero(self.sample.round == number)
+        return self.sample[rows[np.argsort(self.sample.lot[rows])[:most]]]
 
     def trimmed(self) -> "ReplayBuffer":
         """Forget the least useful rows, but not those that wait for an outcome under an id."""
@@ -70,20 +81,29 @@ class ReplayBuffer:
         return replace(self, sample=replace(self.sample, outcome=outcome))
 
 
-def remember(buffer: ReplayBuffer | None, batch: Sample, rng: np.random.Generator) -> ReplayBuffer:
-    """Add one or more rounds. Nothing is forgotten until ``trimmed``."""
+def remember(
+    buffer: ReplayBuffer | None,
+    batch: Sample,
+    ours: Policy | None,
+    constraints: Constraints,
+    rng: np.random.Generator,
+) -> ReplayBuffer:
+    """Add one or more rounds, perhaps played under ``ours``. Only ``trimmed`` forgets."""
     sample, order = batch.with_lots(rng)
+    earlier = buffer.policies if buffer else []
+    sample, policies = with_published(sample[order], ours, earlier, constraints, rng)
     sample = replace(sample, round=sample.round + (buffer.n_rounds if buffer else 0))
-    recent = order[np.argsort(-sample.round[order], kind="stable")[: 4 * _POPULATION]]
+    recent = np.argsort(-sample.round, kind="stable")[: 4 * _POPULATION]
     population = sample.people[_representative(sample, recent, rng)].detached()
     if buffer is not None:
         sample, population = sample + buffer.sample, population + buffer.population
     _check_ids(sample)
     return ReplayBuffer(
-        sample[_most_useful_first(sample)],
+        sample[most_useful_first(sample)],
         population[:_POPULATION].detached(),
         int(sample.round.max()) + 1,
         len(batch) + (buffer.n_seen if buffer else 0),
+        policies,
     )
 
 
@@ -93,9 +113,10 @@ def _representative(sample: Sample, rows: Array, rng: np.random.Generator) -> Ar
     return drawn[np.argsort(-sample.round[drawn], kind="stable")[:_POPULATION]]
 
 
-def _most_useful_first(sample: Sample) -> Array:
+def most_useful_first(sample: Sample) -> Array:
     """Order the rows as a weighted sample (Efraimidis and Spirakis, 2006) would draw them."""
     variety = _LEAST_VARIETY + 4 * (sample.offers * (1 - sample.offers)).mean(axis=0)
+    variety += _OFF_POLICY * sample.off_policy
     age = sample.round.max() - sample.round
     return np.argsort(-np.log1p(-sample.lot) * (_HALF_AGE + age) / variety)
 

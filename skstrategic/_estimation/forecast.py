@@ -69,6 +69,7 @@ class NoResponse:
 
     start: Array
     move_cost: Array
+    slow = False
 
     def __getitem__(self, rows: Array | slice) -> "NoResponse":
         return replace(self, start=take(self.start, rows))

@@ -3,14 +3,21 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from .._core.sample import Sample
-from .._numerics.arrays import resampled
+from .._core.usual import fit_usual_offers
+from .._numerics.arrays import clip_features, resampled
+from .._numerics.network import forward
 from .._typing import Array
-from .overlap import Overlap, fit_usual_offers
 
-_FEWEST_ROWS = 10  # rows that must have met an incentive for it to count as tried
+_MOST_ROWS = 20_000
+_FEWEST_ROWS = 10  # that must have met an incentive for it to count as tried; in a short log, 2%
+_REACH = 1.25  # an incentive this many times the largest tried is still a safe extrapolation
+_SAME = 0.04  # incentives this close are the same
 _FADE = 0.15  # an incentive this far beyond those of the log is wholly unknown
+_EXPERIMENT = 100, 0.005  # the least number and share of rows with offers drawn by lot
+_MOST_PEOPLE = 0.6  # of a round, with unusual offers; a shifted cutoff touches only those near it
 
 
 @dataclass(frozen=True)
@@ -27,11 +34,8 @@ class IncentiveOverlap:
     def novelty(self, offers: Array, logged: Array) -> Array:
         """Rate each person's offers from 0, well tried, to 1, unlike anything tried."""
         pull = incentives(offers)
-        if self.varied:
-            excess = pull - (1.25 * self.largest + 0.03)
-        else:
-            excess = np.abs(pull - incentives(logged)) - 0.05
-        return np.clip(excess.max(axis=(0, 1)) / _FADE, 0, 1)
+        excess = pull - _REACH * self.largest if self.varied else np.abs(pull - incentives(logged))
+        return np.clip((excess.max(axis=(0, 1)) - _SAME) / _FADE, 0, 1)
 
 
 def incentives(offers: Array) -> Array:
@@ -41,20 +45,30 @@ def incentives(offers: Array) -> Array:
 
 def fit_incentive_overlap(rows: Sample, rng: np.random.Generator) -> IncentiveOverlap:
     """Measure the incentives in a log."""
-    rows = rows[resampled(rows.weight, 20_000, rng)]
-    rows = replace(rows, weight=np.ones(len(rows)))
-    rank = max(len(rows) - min(_FEWEST_ROWS, 1 + len(rows) // 50), 0)
-    largest = np.array([np.partition(rows.offers - start, rank)[:, rank] for start in rows.offers])
-    return IncentiveOverlap(np.maximum(largest, 0)[..., None], _is_varied(rows, rng))
+    some = _equally_weighted(rows, rng)
+    rank = max(len(some) - min(_FEWEST_ROWS, 1 + len(some) // 50), 0)
+    largest = np.array([np.partition(some.offers - start, rank)[:, rank] for start in some.offers])
+    return IncentiveOverlap(np.maximum(largest, 0)[..., None], is_varied(rows, rng))
 
 
-def _is_varied(rows: Sample, rng: np.random.Generator) -> bool:
-    """Tell whether, in some round, the features leave much of the offers' shape unexplained."""
-    shape = rows.offers - rows.offers.mean(axis=0)
-    if np.square(shape).mean() < 1e-4:
+def is_varied(rows: Sample, rng: np.random.Generator) -> bool:
+    """Tell whether similar people met different incentives, by lot or from round to round."""
+    by_lot = np.ptp(rows.offers - rows.published[0], axis=0) > _FADE
+    some = _equally_weighted(rows, rng)
+    if not rows.incentivised.any():
         return False
-    usual = Overlap(fit_usual_offers(rows, rng)).usual(rows.features)
-    unexplained = np.square(shape - (usual - usual.mean(axis=0))).mean(axis=0)
-    sizes = np.bincount(rows.round)
-    by_round = np.bincount(rows.round, unexplained)[sizes >= 100] / sizes[sizes >= 100]
-    return bool(max([unexplained.mean(), *by_round]) > 0.25 * np.square(shape).mean())
+    sizes, moved = (np.bincount(rows.round, rows.weight * m) for m in (True, rows.incentivised))
+    if sizes[moved == 0].sum() >= _EXPERIMENT[0]:  # such a round shows where people start
+        return True
+    if rows.count(by_lot) >= max(_EXPERIMENT[0], _EXPERIMENT[1] * rows.count()):
+        return True
+    usual = expit(forward(fit_usual_offers(some, rng), clip_features(some.features)))
+    unusual = np.ptp(some.offers - usual, axis=0) > _FADE
+    sizes = np.bincount(some.round)
+    mostly = np.bincount(some.round, unusual) > _MOST_PEOPLE * sizes
+    return bool(sizes[mostly].sum() >= min(_EXPERIMENT[0], len(some)))
+
+
+def _equally_weighted(rows: Sample, rng: np.random.Generator) -> Sample:
+    rows = rows[resampled(rows.weight, _MOST_ROWS, rng)]
+    return replace(rows, weight=np.ones(len(rows)))

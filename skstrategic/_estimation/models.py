@@ -25,6 +25,7 @@ from ..behavior._gradients import check_differentiable, check_forward, different
 from ..behavior._response import MixtureResponse
 from .value_model import ValueModel
 
+_FEWEST_OUTCOMES = 30  # from which a pattern in them is no accident
 _CLEARLY = 5  # standard errors by which outcomes must contradict ``untreated_outcome``
 
 
@@ -91,7 +92,14 @@ def check_arms(sample: Sample, untreated_outcome: float | None) -> None:
             f"others; see offers(..., explore=).{known if sample.treatment[0] else ''}"
         )
     untreated = sample.observed & ~sample.treatment
-    if untreated_outcome is not None and untreated.sum() > 30:
+    hopeless = not untreated.any() and pd.isna(sample.id[~sample.treatment]).all()
+    if untreated_outcome is None and hopeless and sample.observed.sum() > _FEWEST_OUTCOMES:
+        raise ValueError(
+            "y column 'outcome' is blank for all the untreated, so there is nothing to compare the "
+            "treated with. If you know what the untreated earn, state it with untreated_outcome=. "
+            "If their outcomes will come later, log an id."
+        )
+    if untreated_outcome is not None and untreated.sum() > _FEWEST_OUTCOMES:
         mean, error = mean_and_error(sample.outcome[untreated], sample.weight[untreated])
         if abs(mean - untreated_outcome) > _CLEARLY * error + 1e-9:
             raise ValueError(

@@ -1,77 +1,95 @@
-"""What a log has tried, and so what it can speak for."""
+"""Which arms a log has tried on whom, by counts of similar rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import log_expit
 
-from .. import autodiff as ad
 from .._core.problem import Problem
 from .._core.sample import Sample
-from .._numerics.arrays import clip_features
-from .._numerics.network import Layers, forward, new_network, train
-from .._numerics.optimizers import linear_decay
-from .._typing import Array, Traced
+from .._core.usual import fit_usual_offers
+from .._numerics.arrays import at_level, clip_features
+from .._numerics.network import Layers, forward
+from .._typing import Array
 
-RARE = 0.02  # an arm offered less often than this to people like these counts as untried
-_FEWEST_OUTCOMES = 5
+_FEWEST_OUTCOMES = 5  # of one arm among similar rows, for it to count as tried
+_SIMILAR = np.log(3)  # rows are similar to someone if at most this much likelier to get the arm
+_SELDOM = np.log(0.1)  # an arm likelier than this was on offer, however few came to take it
+_NEGLIGIBLE = 0.02  # a share of people that is within the blur of the usual offers
+_MOST_ROWS = 50_000
 
 
 @dataclass(frozen=True)
 class Overlap:
-    """The offers that people with given features usually got, and the arms that went untried.
+    """People are alike where their usual offers are, since those balance the arms.
 
-    ``layers`` is None once a whole round has been randomised, which speaks for everyone.
+    An arm is untried on those whose log chance of it, by ``layers``, is below ``least``, which has
+    shape (2, K, 1). Without layers it is tried on everyone or on nobody.
     """
 
-    layers: Layers | None
-    needs_untreated: bool = True
-    has_outcomes: bool = True
+    least: Array
+    layers: Layers | None = None
 
-    def usual(self, features: Array) -> Array:
-        """Predict the mean logged offer at each level; shape (K, n)."""
-        assert self.layers is not None
-        return expit(forward(self.layers, clip_features(features)))
+    @property
+    def complete(self) -> bool:
+        """Whether both arms were tried on everyone."""
+        return bool(np.all(self.least == -np.inf))
 
-    def untried(self, features: Array, n_levels: int) -> Array:
+    def excusing_untreated(self) -> "Overlap":
+        """Take the outcome of the untreated as known for everyone."""
+        return replace(self, least=np.stack([np.full_like(self.least[0], -np.inf), self.least[1]]))
+
+    def untried(self, features: Array) -> Array:
         """Mark where nobody went untreated, and where nobody was treated; shape (2, K, n)."""
-        if self.layers is None or not self.has_outcomes:
-            return np.full((2, n_levels, features.shape[1]), not self.has_outcomes)
-        usual = self.usual(features)
-        return np.array([self.needs_untreated & (usual > 1 - RARE), usual < RARE])
+        if self.layers is None:
+            return np.zeros(features.shape[1]) < self.least
+        return _log_chances(self.layers, features) < self.least
 
 
-def fit_overlap(rows: Sample, problem: Problem, rng: np.random.Generator) -> Overlap:
-    """Find where the rows with outcomes let us compare the treated with the untreated."""
-    rows = rows[:50_000]
-    eligible, untreated_known = problem.constraints.eligible(rows), problem.baseline_known
-    rows = rows[eligible] if eligible.any() else rows
-    observed = rows.observed | (untreated_known & ~rows.treatment)
-    arms = [rows.treatment] if untreated_known else [rows.treatment, ~rows.treatment]
-    has_outcomes = all(
-        rows.count(observed & arm) >= min(_FEWEST_OUTCOMES, rows.count(arm)) for arm in arms
-    )
-    if has_outcomes and _has_randomised_round(rows[observed], untreated_known):
-        return Overlap(None)
-    layers = fit_usual_offers(rows[observed] if has_outcomes else rows, rng)
-    return Overlap(layers, not untreated_known, has_outcomes)
+def fit_overlap(
+    rows: Sample, since: tuple[int, int], problem: Problem, rng: np.random.Generator
+) -> Overlap:
+    """Find where the arms can be compared, by each arm's outcomes ``since`` a round."""
+    rows = rows[:_MOST_ROWS]
+    if (eligible := problem.constraints.eligible(rows)).any():
+        rows = rows[eligible]
+    counts = rows.observed_since(since)
+    least = np.full((2, rows.n_levels, 1), -np.inf)
+    arms = {arm: rows.treatment == arm for arm in range(problem.baseline_known, 2)}
+    for arm, given in arms.items():
+        if rows.count(counts & given) < min(_FEWEST_OUTCOMES, max(rows.count(given), 1)):
+            least[arm] = np.inf
+    if (least > 0).any():
+        return Overlap(least)
+    current = rows[rows.round >= min(max(since), rows.round.max())]
+    if _randomised(current[current.observed], list(arms)):
+        return Overlap(least)
+    layers = fit_usual_offers(current, rng)
+    chances = _log_chances(layers, rows.features)
+    for arm, given in arms.items():
+        own = at_level(chances[arm], rows.level)
+        for level in range(rows.n_levels):
+            cell = counts & given & (rows.level == level)
+            least[arm, level] = min(_rarest(own[cell], rows.weight[cell]) - _SIMILAR, _SELDOM)
+    if rows.mean(np.max(chances < least, axis=0)).mean() < _NEGLIGIBLE:
+        return Overlap(np.full_like(least, -np.inf))
+    return Overlap(least, layers)
 
 
-def fit_usual_offers(rows: Sample, rng: np.random.Generator) -> Layers:
-    """Regress the logged offers on the features, by their cross-entropy."""
-
-    def objective(scores: Traced, batch: Array) -> Traced:
-        offers, usual = rows.offers[:, batch], 1e-6 + (1 - 2e-6) * ad.sigmoid(scores)
-        return (offers * ad.log(usual) + (1 - offers) * ad.log(1 - usual)).sum(axis=0)
-
-    layers = new_network([len(rows.features), 32, rows.n_levels], rng)
-    return train(
-        layers, objective, clip_features(rows.features), rows.weight, linear_decay(0.05, 300), rng
-    )
+def _log_chances(layers: Layers, features: Array) -> Array:
+    log_odds = forward(layers, clip_features(features))
+    return log_expit(np.array([-log_odds, log_odds]))
 
 
-def _has_randomised_round(rows: Sample, untreated_known: bool) -> bool:
-    uncertain = ((rows.offers > RARE) & (untreated_known | (rows.offers < 1 - RARE))).mean(axis=0)
-    sizes = np.bincount(rows.round, rows.weight)
-    randomised = np.bincount(rows.round, uncertain * rows.weight) > 0.75 * sizes
-    return bool(sizes[randomised].sum() >= min(100, 0.99 * rows.count()))
+def _rarest(chances: Array, weight: Array) -> float:
+    """Give the lowest chance at or below which there are enough rows."""
+    order = np.argsort(chances)
+    enough = np.searchsorted(np.cumsum(weight[order]), _FEWEST_OUTCOMES)
+    return float(np.r_[chances[order], np.inf][enough])
+
+
+def _randomised(rows: Sample, arms: list[int]) -> bool:
+    """Tell whether some round gave everyone a fair chance of each arm; it saves a regression."""
+    unsure = np.all([np.abs(1 - arm - rows.offers) > np.exp(_SELDOM) for arm in arms], axis=(0, 1))
+    sizes, sure = (np.bincount(rows.round, rows.weight * mask) for mask in (True, ~unsure))
+    return bool(sizes[sure == 0].sum() >= min(_FEWEST_OUTCOMES / _NEGLIGIBLE, rows.count() or 1))

@@ -1,13 +1,13 @@
 """The one object through which solvers and evaluators see the fitted models."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.utils import gen_batches
 
 from .._core.goodness import outcomes_depart
-from .._core.interfaces import LAPSE, OutcomeModel, ResponseModel
+from .._core.interfaces import LAPSE, OutcomeModel, Response, ResponseModel
 from .._core.outcomes import Outcomes
 from .._core.problem import Problem
 from .._core.sample import People, Sample
@@ -16,6 +16,9 @@ from .._typing import Array
 from .forecast import Forecast
 
 _KEPT_ROWS = 512
+_FEW_MOVERS = 1e-3  # a mean square fall in level too slight for outcomes to have measured
+_MOST_RATIO = 2  # by which a draw may raise the loss per faker; the refit is only a linear guess
+_FORECAST_CELLS, _FEWEST_PEOPLE, _MOST_PEOPLE = 600_000, 768, 6144
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,20 @@ class ValueModel:
         """Bundle models that were fitted on ``sample``."""
         return cls(problem, response, outcome, sample[:_KEPT_ROWS].detached())
 
+    @property
+    def since(self) -> int:
+        """The first round in which all was as it is now."""
+        return max(self.response.since, *self.outcome.since)
+
+    def faked(self, share: float) -> "ValueModel":
+        """Suppose that this share of every move is faked, whatever was learned."""
+        return replace(self, problem=replace(self.problem, faking=share))
+
     def forecast(self, people: People, outcomes: Outcomes | None = None) -> Forecast:
         """Give the best forecast; pass the outcomes if they have been predicted already."""
         outcomes = outcomes or self.outcome.predict(people)
-        return self._forecast(people, self.response, outcomes, self.problem.costs(people))
+        response = self.response.predict(people.features)
+        return self._forecast(response, outcomes, self.problem.costs(people))
 
     def forecasts(self, people: People) -> Iterator[tuple[slice, Forecast]]:
         """Give the best forecast for any number of people, a batch at a time."""
@@ -65,43 +78,49 @@ class ValueModel:
         self, people: People, n_pairs: int, rng: np.random.Generator
     ) -> tuple[Forecast, list[Forecast]]:
         """Give the best forecast, and joint draws in the order of ``Posterior.draws``."""
-        responses = self.response.draws(n_pairs, rng)
+        responses, logged = zip(*self.response.draws(people.features, self.kept, n_pairs, rng))
         outcomes, costs = self.outcome.draws(people, n_pairs, rng), self.problem.costs(people)
         draws = [
-            self._forecast(people, response, drawn.rescaled(ratio), costs)
-            for response, drawn, ratio in zip(responses, outcomes, self._refits(responses))
+            self._forecast(response, drawn.rescaled(ratio), costs)
+            for response, drawn, ratio in zip(responses, outcomes, self._refits(logged))
         ]
         return draws[0].responding(self.response.predict(people.features)), draws
+
+    def logged_transitions(self, forecast: Forecast, sample: Sample) -> Array:
+        """Give P(start, report) for logged people, some of whom had not heard of their offers."""
+        heard = zip(self.response.hearing, sample.heard)
+        return np.sum([share * forecast.transitions(offers) for share, offers in heard], axis=0)
 
     def residuals(self, sample: Sample, outcomes: Outcomes | None = None) -> Array:
         """Subtract the predicted outcome from each logged one."""
         outcomes = outcomes or self.outcome.predict(sample)
-        return sample.outcome - outcomes.at(sample, self.response.start_posterior(sample))
+        predicted = outcomes.at(sample, self.response.start_posterior(sample))
+        return sample.outcome - predicted - self.outcome.shift(sample)
 
     def outcomes_depart(self, sample: Sample) -> bool:
         """Tell whether the outcomes of either arm have clearly drifted from the predictions."""
         return outcomes_depart(self.residuals(sample) / self.outcome.scale, sample)
 
-    def _forecast(
-        self, people: People, response: ResponseModel, outcomes: Outcomes, costs: Array
-    ) -> Forecast:
+    def _forecast(self, response: Response, outcomes: Outcomes, costs: Array) -> Forecast:
+        if (share := self.problem.faking) is not None:
+            outcomes = outcomes.faked(share)
         baseline = outcomes.baseline.table() if self.problem.counts_baseline else None
         gain = outcomes.effect.table() - costs
-        return Forecast(response.predict(people.features), gain, baseline)
+        return Forecast(response, gain, baseline)
 
-    def _refits(self, responses: list[ResponseModel]) -> Array:
+    def _refits(self, logged: Sequence[Array]) -> Array:
         """Say how the loss per faker would be refitted under each response.
 
         Outcomes measure the loss in all: with more fakers, each must have cost less.
         """
         kept, steps, falls = self.kept, ramp(self.problem.n_levels), []
-        for response in responses:
-            start = response.logged_transitions(kept) + LAPSE * one_hot(kept.level, len(steps))
+        for joint in logged:
+            start = joint + LAPSE * one_hot(kept.level, len(steps))
             falls.append(steps @ start / start.sum(axis=0) - steps[kept.level])
-        products = kept.mean(np.array(falls) * falls[0]) + 1e-3
-        return products[0] / np.maximum(products, products[0] / 2)
+        products = kept.mean(np.array(falls) * falls[0]) + _FEW_MOVERS
+        return products[0] / np.maximum(products, products[0] / _MOST_RATIO)
 
 
 def forecast_size(n_levels: int) -> int:
     """How many people's forecasts to hold at once; each has a table of K by K."""
-    return int(np.clip(600_000 // n_levels**2, 768, 6144))
+    return int(np.clip(_FORECAST_CELLS // n_levels**2, _FEWEST_PEOPLE, _MOST_PEOPLE))

@@ -19,12 +19,17 @@ from .table import Table, is_missing, preview
 
 
 class Answer(NamedTuple):
-    """A policy's offers to some people, of shape (K, n), and where those people are."""
+    """A policy's offers to some people, of shape (K, n), and where those people are.
+
+    ``table`` is X as the policy sees it, in which the level is at ``positions``.
+    """
 
     levels: Levels
     level: Array
     offers: Array
     eligible: Array
+    table: Table
+    positions: list[int]
 
 
 def ask_policy(
@@ -40,7 +45,7 @@ def ask_policy(
             if shown is None
             else read_offers(shown, table, named)
         )
-        return Answer(named, level, offers, ours._eligible(table))
+        return Answer(named, level, offers, ours._eligible(table), table, schema.column.positions)
     table, given = Table(X), Table(shown, "offers") if np.ndim(shown) == 2 else None
     if levels is None and given and _names_levels(given):
         levels = infer_levels(_suffixes(given), np.array([]))
@@ -53,7 +58,7 @@ def ask_policy(
         if shown is None
         else read_offers(shown, table, named)
     )
-    return Answer(named, level, offers, np.ones(table.n_rows, bool))
+    return Answer(named, level, offers, np.ones(table.n_rows, bool), table, column.positions)
 
 
 def read_offers(offers: Any, people: Table, levels: Levels) -> Array:

@@ -34,6 +34,8 @@ class Log:
     weight: Array
     round: Array | None
     id: Array | None
+    person: Array | None
+    start_level: Array
     blank: Array
     kept: Array
 
@@ -52,10 +54,11 @@ def read_log(y: Any, levels: Any = None, sample_weight: Any = None) -> Log:
     treatment = _treatment(table.columns[log_column(table, "treatment")])
     _check_possible(treatment, at_level(offers, level), levels.labels[level])
     outcome = table.numbers(log_column(table, "outcome"))
-    rounds, ids = (_optional(table, name) for name in ("round", "id"))
+    rounds, *ids = (_optional(table, name) for name in ("round", "id", "person_id"))
     if rounds is not None:
         rounds = _ranks(rounds, table.declared_order(log_column(table, "round")))
-    return Log(levels, level, offers, treatment, outcome, weight[kept], rounds, ids, blank, kept)
+    facts = levels, level, offers, treatment, outcome, weight[kept], rounds, ids[0], ids[1]
+    return Log(*facts, _start_level(table, levels), blank, kept)
 
 
 def log_table(y: Any) -> Table:
@@ -212,6 +215,15 @@ def _optional(table: Table, name: str) -> Array | None:
             f"y column {name!r} is missing in row {missing.argmax()}. Fill it in, or drop it."
         )
     return values
+
+
+def _start_level(table: Table, levels: Levels) -> Array:
+    codes = np.full(table.n_rows, -1)
+    if _matches(table, "start_level"):
+        values = table.columns[log_column(table, "start_level")]
+        if (known := ~is_missing(values)).any():
+            codes[known] = levels.codes(values[known], "y column 'start_level'")
+    return codes
 
 
 def _ranks(rounds: Array, declared: list[Any] | None) -> Array:

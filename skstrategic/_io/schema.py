@@ -11,9 +11,10 @@ from sklearn.utils import gen_batches
 from sklearn.utils.validation import validate_data
 
 from .._core.constraints import Constraints
-from .._core.sample import People, Sample
+from .._core.sample import AGES, People, Sample
 from .._typing import Array, Column
 from .bands import BandColumn, band_column, logged_bands
+from .draws import spelt
 from .encoder import Encoder, fit_encoder
 from .leakage import check_leakage
 from .levels import Levels, look_up
@@ -79,16 +80,20 @@ class Schema:
             position = self.column.positions[0]
             raise out_of_step(table.label(position), table.columns[position], log, wrong.argmax())
         people, n_rows = self.people(table), table.n_rows
+        offers = (log.offers[self.groups] if merged else log.offers).astype(np.float32)
         return Sample(
             people.records,
             people.features,
             level=level if merged else log.level,
-            offers=(log.offers[self.groups] if merged else log.offers).astype(np.float32),
+            offers=offers,
+            published=np.broadcast_to(offers, (1 + AGES, *offers.shape)),
+            start_level=np.full(n_rows, -1) if merged else log.start_level,
             treatment=log.treatment,
             outcome=log.outcome,
             weight=log.weight,
             round=np.zeros(n_rows, int) if log.round is None else log.round,
             id=np.full(n_rows, None) if log.id is None else id_keys(log.id),
+            person=np.zeros(n_rows, np.uint64) if log.person is None else _hashed(log.person),
             lot=np.zeros(n_rows),
             fold=np.zeros(n_rows),
         )
@@ -174,6 +179,10 @@ def id_keys(ids: Array) -> Array:
     return np.array(
         [int(n) if (n := t.removesuffix(".0")).isdecimal() else t for t in text], object
     )
+
+
+def _hashed(ids: Array) -> Array:
+    return pd.util.hash_array(np.array(spelt(ids, "person_id"), object))
 
 
 def _fixed(table: Table, column: LevelColumn | BandColumn, preprocessor: Any) -> Table:

@@ -76,6 +76,13 @@ class PolicyMixin:
             parts.append(offers * policy.constraints.eligible(people))
         return np.concatenate(parts, axis=-1)
 
+    def _drawn_offers(self, table: Table, lots: Array) -> Array:
+        """Give the offers after the policy's lottery, if it has one."""
+        if (draw := getattr(self._policy, "drawn_offers", None)) is None:
+            return self._offers(table)
+        parts = [draw(people, lots[rows]) for rows, people in self._schema.batches(table)]
+        return np.concatenate(parts, axis=1) * self._eligible(table)
+
     def _eligible(self, table: Table) -> Array:
         return self._policy.constraints.eligible(self._schema.people(table))
 

@@ -42,6 +42,13 @@ def mean_and_error(values: Array, weight: Array) -> tuple[float, float]:
     return float(mean), float(np.sqrt(variance / weight.sum()))
 
 
+def design_effect(values: Array, weight: Array, cluster: Array) -> float:
+    """Give how many times clusters raise the variance of a mean (Kish, 1965); at least 1."""
+    apart = values - np.average(values, weights=weight)
+    totals = np.bincount(np.unique(cluster, return_inverse=True)[1], weight * apart)
+    return max(float(totals @ totals / (weight @ apart**2 or 1)), 1.0)
+
+
 def repeated(weight: Array, most: int, rng: np.random.Generator) -> Array:
     """List each row as often as its weight says, in order, scaled down to ``most`` in all.
 

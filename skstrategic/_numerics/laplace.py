@@ -60,6 +60,7 @@ def _step(prior: Prior, fit: Quadratic, radius: Array, stride: float) -> tuple[A
         step = stride * linalg.cho_solve(linalg.cho_factor(damped), slope)
         if np.abs(step / radius).max() <= stride:
             break
+    step /= max(np.abs(step / radius).max(), 1)
     return step, float(step @ slope - 0.5 * step @ curvature @ step)
 
 

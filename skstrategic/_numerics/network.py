@@ -55,9 +55,10 @@ def train(
     """Maximise the weighted mean score on random batches, one step for each rate."""
     optimizer, rates = optimizer or Adam(), list(rates)
     batches = rng.choice(len(weight), (len(rates), _BATCH), p=weight / weight.sum())
+    by_row = np.ascontiguousarray(x.T)  # from which a batch is gathered far faster
     for rate, rows in zip(rates, batches):
         _, gradients = ad.value_and_grad(
-            lambda *w, rows=rows: score(forward(w, x.take(rows, axis=1)), rows).mean(), *layers
+            lambda *w, rows=rows: score(forward(w, by_row[rows].T), rows).mean(), *layers
         )
         layers = optimizer.step(layers, penalised(gradients, layers, alpha), rate)
     return layers
@@ -75,6 +76,7 @@ def train_with_early_stopping(
 ) -> Layers | None:
     """Train while held-out rows gain; give None unless they clearly beat outputs of zero."""
     rows = np.flatnonzero(held_out)[:_MOST_VALIDATION]
+    x = np.asfortranarray(x)
     x_held_out = x[:, rows]
     without = score(np.zeros((len(layers[-1]), len(rows)), np.float32), rows)
 

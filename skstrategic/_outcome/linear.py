@@ -15,9 +15,16 @@ from .faking import with_faking
 
 _MOST_LEVEL_SLOPES = 300
 _MOST_INTERACTIONS = 150
+_MOST_KINKED = 30  # features; each then gets a linear spline with these knots
+_KNOTS = np.array([-1, 0, 1], np.float32)
 _LEAST_NOISE = 1e-7
 _POOLING = 50  # rows' worth of the overall noise in each stratum, lest it lack its rare losses
 _START_VARIANCES = [0.02, 0.2]  # on the ramp: they part rows whose start is sure, likely or unsure
+_AGES = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 30])  # in rounds, at which outcomes may step
+_TAIL = 0.005  # of the rows at each end of the index, beyond which the model goes straight on
+_INDEX_ROWS = 100_000
+_BATCH = 2048
+_CARRIED = {"fall slopes": "ramp slopes", "starts": "levels", "start bends": "bends"}
 _PARTS = ("baseline", "effect")
 
 
@@ -30,6 +37,34 @@ class _Stratum(NamedTuple):
 
 
 @dataclass(frozen=True)
+class _Index:
+    """A first fit's effect on non-movers, whose powers let the next fit bend.
+
+    Probabilities and amounts are seldom linear, and a bend along the levels would pass for faking.
+    """
+
+    model: "LinearOutcome"
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, model: "LinearOutcome", sample: Sample) -> "_Index":
+        """Find the range of the index among the rows, since a cubic must not be extrapolated."""
+        values = at_level(cls(model, 0, 1)._values(sample.features), sample.level)
+        low, high = np.quantile(values, [_TAIL, 1 - _TAIL])
+        return cls(model, low, high + 1e-9)
+
+    def bends(self, features: Array) -> Array:
+        """Give the second and third Legendre polynomials at every level; shape (2, K, n)."""
+        z = np.clip(2 * self._values(features) - 1, -1, 1)
+        return np.array([(3 * z * z - 1) / 2, z * (5 * z * z - 3) / 2])
+
+    def _values(self, features: Array) -> Array:
+        effect = self.model.predict(features).effect.non_mover
+        return (effect - self.low) / (self.high - self.low)
+
+
+@dataclass(frozen=True)
 class LinearOutcome:
     """A posterior over the coefficients of the baseline and the effect, in standard units.
 
@@ -39,13 +74,15 @@ class LinearOutcome:
     prior: Prior
     posterior: Posterior
     faking: float = 0.5
+    last_round: int = 0
+    index: _Index | None = None
 
     @classmethod
     def untrained(cls, n_levels: int, n_features: int, baseline_known: bool) -> "LinearOutcome":
         """Give the prior."""
         terms = _priors(n_levels, n_features)
         groups = {f"{part} {name}": group for part in _PARTS for name, group in terms.items()}
-        absent = ["effect propensity"]
+        absent = ["effect propensity", "baseline bends", "baseline start bends"]
         absent += [name for name in groups if baseline_known and name.startswith("baseline")]
         prior = Prior.of(groups | {name: Group(groups[name].size, 1e-9) for name in absent})
         return cls(prior, prior.without_data())
@@ -57,7 +94,20 @@ class LinearOutcome:
 
     def fit(self, sample: Sample, start: Array, outcome: Array) -> "LinearOutcome":
         """Regress a standardised outcome, shrinking each group of terms as far as data allow."""
-        prior, strata = Prior.of(self.prior.groups), _strata(sample, start, outcome)
+        if self.index is None or self.last_round != sample.round.max():
+            few = slice(_INDEX_ROWS)
+            straight = self._fit(sample[few], start[:, few], outcome[few], None)
+            return self._fit(sample, start, outcome, _Index.of(straight, sample[few]))
+        return self._fit(sample, start, outcome, self.index)
+
+    def real(self, sample: Sample, start: Array) -> Array:
+        """Give the probability that each person is really at each level; shape (K, n)."""
+        return (1 - self.faking) * one_hot(sample.level, self.n_levels) + self.faking * start
+
+    def _fit(
+        self, sample: Sample, start: Array, outcome: Array, index: _Index | None
+    ) -> "LinearOutcome":
+        prior, strata = Prior.of(self.prior.groups), _strata(sample, start, outcome, index)
         noise = np.full(len(strata), 0.3)
         rises, falls = (
             [prior.slices[f"{p} {name}"].start for p in _PARTS] for name in ("ramp", "fall")
@@ -67,12 +117,13 @@ class LinearOutcome:
             noise = _noise(strata, noise, posterior)
             prior = _centred(prior.revised(posterior, 0.1), posterior, shares)
         posterior, shares = with_faking(_posterior(strata, noise, prior), rises, falls)
-        return LinearOutcome(prior, posterior, float(shares[1]))
+        return LinearOutcome(prior, posterior, float(shares[1]), int(sample.round.max()), index)
 
     def predict(self, features: Array, theta: Array | None = None) -> Outcomes:
         """Predict at the coefficients ``theta``, by default the posterior mean."""
         theta = self.posterior.mean if theta is None else theta
-        return Outcomes(*(self._mean(features, theta, part) for part in _PARTS))
+        bends = self.index.bends(features) if self.index else None
+        return Outcomes(*(self._mean(features, bends, theta, part) for part in _PARTS))
 
     def at(self, sample: Sample, start: Array) -> Array:
         """Predict each logged outcome."""
@@ -80,15 +131,28 @@ class LinearOutcome:
             self.predict(sample.features[:, rows]).at(sample[rows], start[:, rows])
             for rows in gen_batches(len(sample), 8192)
         ]
-        return np.concatenate(parts)
+        return np.concatenate(parts) + self.shift(sample)
+
+    def shift(self, sample: Sample) -> Array:
+        """Give how much higher each row's outcome was in its round than it would be in the last."""
+        steps = np.array([self.posterior.mean[self.prior.slices[f"{p} rounds"]] for p in _PARTS])
+        baseline, effect = steps @ (self.last_round - sample.round >= _AGES[:, None])
+        return baseline + sample.treatment * effect
 
     def effect_variance(self, features: Array, level: Array) -> Array:
         """Give the posterior variance of the effect on people who did not move."""
         stayed, root = one_hot(level, self.n_levels), np.split(self.posterior.root, 2)[1]
-        design = _design(features, level, stayed, np.full(len(level), 0.5))
+        design = _design(
+            features,
+            level,
+            stayed,
+            np.full(len(level), 0.5),
+            0 * level,
+            self.index,
+        )
         return np.square(root.T @ design).sum(axis=0)
 
-    def _mean(self, x: Array, theta: Array, part: str) -> MeanOutcome:
+    def _mean(self, x: Array, bends: Array | None, theta: Array, part: str) -> MeanOutcome:
         def get(name: str) -> Array:
             return theta[self.prior.slices[f"{part} {name}"]]
 
@@ -97,9 +161,13 @@ class LinearOutcome:
             return ramp(self.n_levels)[:, None] * (get(name) + slopes @ x[: len(slopes)])
 
         non_mover = get("mean") + get("slopes") @ x + get("levels")[:, None] + along_ramp("ramp")
+        non_mover += get("kinks") @ _kinks(x)
         if len(own := get("level slopes")):
             non_mover += own.reshape(self.n_levels, -1) @ x
         start_effect = get("starts")[:, None] + along_ramp("fall")
+        if bends is not None:
+            non_mover += np.tensordot(get("bends"), bends, 1)
+            start_effect += np.tensordot(get("start bends"), bends, 1)
         return MeanOutcome(non_mover, start_effect, get("moved").item())
 
 
@@ -109,21 +177,35 @@ def _priors(n_levels: int, n_features: int) -> dict[str, Group]:
     return {
         "mean": Group(1, 3.0),
         "slopes": Group(n_features, 0.3, adaptive=True),
+        "kinks": Group(
+            len(_KNOTS) * n_features * (n_features <= _MOST_KINKED), 0.02, adaptive=True
+        ),
         "ramp": Group(1, 2.0),
         "ramp slopes": Group(n_interactions, 0.1, adaptive=True),
         "levels": Group(n_levels, 0.3, adaptive=True),
         "level slopes": Group(own, 0.05, adaptive=True),
+        "bends": Group(2, 0.05, adaptive=True),
         "fall": Group(1, 10.0),
         "fall slopes": Group(n_interactions, 0.005, adaptive=True),
         "starts": Group(n_levels, 0.03),
+        "start bends": Group(2, 0.005),
         "moved": Group(1, 0.03),
         # This takes no part in predictions. It soaks up any baseline that the model misses and
         # the offers follow, so that the effect is measured against the randomisation alone.
         "propensity": Group(n_features + 2, 0.02, adaptive=True),
+        # A random walk, or a trend over rounds would be credited to the levels that spread with it.
+        "rounds": Group(len(_AGES), 0.02, adaptive=True),
     }
 
 
-def _design(x: Array, level: Array, start: Array, propensity: Array) -> Array:
+def _kinks(x: Array) -> Array:
+    x = x if len(x) <= _MOST_KINKED else x[:0]
+    return np.abs(x - _KNOTS[:, None, None]).reshape(-1, x.shape[1])
+
+
+def _design(
+    x: Array, level: Array, start: Array, propensity: Array, age: Array, index: _Index | None
+) -> Array:
     """Build the regressors of one arm, in the order of ``_priors``."""
     terms, ones, steps = _priors(len(start), len(x)), np.ones((1, len(level))), ramp(len(start))
     here, height = one_hot(level, len(start)), steps[None, level]
@@ -131,20 +213,22 @@ def _design(x: Array, level: Array, start: Array, propensity: Array) -> Array:
     fall, moved = steps[None] @ starts, 1 - at_level(start, level)[None]
     own = (here[:, None] * x).reshape(-1, len(level)) if terms["level slopes"].size else x[:0]
     offered = (propensity - 0.5) * np.concatenate([ones, height, x])
-    staying = [ones, x, height, height * some, here, own]
-    return np.concatenate([*staying, fall, fall * some, starts, moved, offered], dtype=float)
+    bends = index.bends(x) if index else np.zeros((2, 1, 1))
+    staying = [ones, x, _kinks(x), height, height * some, here, own, (bends * here).sum(axis=1)]
+    moving = [fall, fall * some, starts, (bends * starts).sum(axis=1), moved]
+    return np.concatenate([*staying, *moving, offered, age >= _AGES[:, None]], dtype=float)
 
 
-def _strata(sample: Sample, start: Array, outcome: Array) -> list[_Stratum]:
+def _strata(sample: Sample, start: Array, outcome: Array, index: _Index | None) -> list[_Stratum]:
     """Group rows whose noise is alike: by arm, and by how unsure we are where they started."""
     steps, propensity, strata = ramp(sample.n_levels), sample.propensity, []
     unsure = np.digitize(steps**2 @ start - (steps @ start) ** 2, _START_VARIANCES)
-    labels = 2 * unsure + sample.treatment
+    labels, age = 2 * unsure + sample.treatment, sample.round.max() - sample.round
     for label in np.unique(labels):
         members, moments = np.flatnonzero(labels == label), np.zeros(())
         for at in (members[rows] for rows in gen_batches(len(members), 2048)):
             x = sample.features.take(at, axis=1)
-            design = _design(x, sample.level[at], start[:, at], propensity[at])
+            design = _design(x, sample.level[at], start[:, at], propensity[at], age[at], index)
             columns = np.vstack([design, outcome[at]])
             columns *= np.sqrt(sample.weight[at])
             moments = moments + columns @ columns.T
@@ -180,6 +264,6 @@ def _centred(prior: Prior, posterior: Posterior, shares: Array) -> Prior:
     """Expect movers to keep the same share of the finer differences between levels."""
     mean, at = prior.mean.copy(), prior.slices
     for part, share in zip(_PARTS, shares):
-        for kept, whole in (("fall slopes", "ramp slopes"), ("starts", "levels")):
+        for kept, whole in _CARRIED.items():
             mean[at[f"{part} {kept}"]] = share * posterior.mean[at[f"{part} {whole}"]]
     return replace(prior, mean=mean)

@@ -16,7 +16,6 @@ from sklearn.frozen import FrozenEstimator
 
 from .._core.outcomes import MeanOutcome, Outcomes
 from .._core.sample import People, Sample
-from .._numerics.arrays import one_hot
 from .._typing import Array
 from .econml import FittedCate, fit_cate, interval_of
 from .regression import OutcomeRegression
@@ -33,6 +32,15 @@ class PluggedOutcome(ABC):
     def scale(self) -> float:
         """The spread of the logged outcomes."""
         return self.regression.scale
+
+    @property
+    def since(self) -> tuple[int, int]:
+        """The first rounds in which each arm's outcomes were as they are now."""
+        return self.regression.since
+
+    def shift(self, sample: Sample) -> Array:
+        """Give how much higher each row's outcome was in its round than it would be now."""
+        return self.regression.shift(sample)
 
     def fit(self, sample: Sample, start: Array, rng: np.random.Generator) -> Self:
         """Fit the regression."""
@@ -83,9 +91,13 @@ class EconMLOutcome(PluggedOutcome):
     def fit(self, sample: Sample, start: Array, rng: np.random.Generator) -> Self:
         """Fit on the logged outcomes, at the level where each person probably really is."""
         model = super().fit(sample, start, rng)
-        faking, rows = model.regression.linear.faking, model.regression.informative(sample)
-        real = (1 - faking) * one_hot(sample.level, sample.n_levels) + faking * start
+        rows, real = (
+            model.regression.informative(sample),
+            model.regression.linear.real(sample, start),
+        )
+        rows = rows[sample.round[rows] >= max(model.since)]  # propensities hold for whole rounds
         untreated = model.regression.untreated_outcome
+        sample = replace(sample, outcome=sample.outcome - model.shift(sample))
         fitted = fit_cate(self.estimator, sample[rows], real[:, rows], untreated, self.names, rng)
         if fitted is None:
             warnings.warn(

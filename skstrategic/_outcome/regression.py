@@ -8,12 +8,16 @@ from scipy.stats import norm
 
 from .._core.outcomes import MeanOutcome, Outcomes
 from .._core.sample import People, Sample
+from .._numerics.arrays import one_hot
 from .._numerics.gaussian import Posterior
 from .._typing import Array
+from .drift import changes
 from .linear import LinearOutcome
-from .residual import ResidualNetwork, fit_residual_network
+from .residual import ResidualNetwork, fit_residual_network, misfit_variance
 
 _MOST_NETWORK_ROWS = 100_000
+_TURNS = 2
+_MISFIT_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class OutcomeRegression:
     network: ResidualNetwork | None = None
     centre: float = 0.0
     scale: float = 1.0
+    since: tuple[int, int] = (0, 0)
+    misfit: float = 0.0  # the variance of what neither part has learned
 
     @classmethod
     def untrained(cls, sample: Sample, untreated_outcome: float | None) -> "OutcomeRegression":
@@ -38,12 +44,12 @@ class OutcomeRegression:
         return f"{kind}, {self.linear.n_levels} levels, share faked {self.linear.faking:.2f}"
 
     def informative(self, sample: Sample) -> Array:
-        """List the rows whose outcome has arrived, and was not known beforehand."""
+        """List the rows whose outcome has arrived, still holds, and was not known beforehand."""
         unknown = sample.treatment | (self.untreated_outcome is None)
-        return np.flatnonzero(sample.observed & unknown)
+        return np.flatnonzero(sample.observed_since(self.since) & unknown)
 
     def fit(self, sample: Sample, start: Array, rng: np.random.Generator) -> "OutcomeRegression":
-        """Learn from the informative rows, continuing the network if there is one."""
+        """Learn from the informative rows, and again without those from before any change."""
         if not len(rows := self.informative(sample)):
             return self
         if len(rows) < len(sample):
@@ -54,7 +60,15 @@ class OutcomeRegression:
             self.network, scale=self.network.scale * self.scale / scale
         )
         model = replace(self, network=network, centre=float(centre), scale=scale)
-        return model._backfit(sample, start, (sample.outcome - centre) / scale, rng)
+        outcome = (sample.outcome - centre) / scale
+        model = model._backfit(sample, start, outcome, rng)
+        if (since := model._since(sample, start, outcome)) == self.since:
+            return model
+        return replace(model, network=None, since=since).fit(sample, start, rng)
+
+    def shift(self, sample: Sample) -> Array:
+        """Give how much higher each row's outcome was in its round than it would be now."""
+        return self.scale * self.linear.shift(sample)
 
     def predict(self, people: People) -> Outcomes:
         """Give the best estimate."""
@@ -69,48 +83,67 @@ class OutcomeRegression:
     ) -> tuple[Array, Array]:
         """Give a normal interval from the posterior."""
         effect = self.predict(people).effect.non_mover[level, np.arange(len(level))]
-        variance = self.linear.effect_variance(people.features, level)
+        variance = self.misfit + self.linear.effect_variance(people.features, level)
         if self.network:
             known = self.untreated_outcome is not None
-            variance += self.network.effect_variance(people.features, level, known)
+            stayed = one_hot(level, self.linear.n_levels)
+            variance += self.network.effect_variance(people.features, stayed, known)
         half_width = norm.ppf((1 + confidence_level) / 2) * self.scale * np.sqrt(variance)
         return effect - half_width, effect + half_width
+
+    def _since(self, sample: Sample, start: Array, outcome: Array) -> tuple[int, int]:
+        """Look for a change. One in the baseline changes the treated outcomes too."""
+        if not np.ptp(sample.round):
+            return self.since
+        some = slice(_MOST_NETWORK_ROWS)
+        sample, start, outcome = sample[some], start[:, some], outcome[some]
+        predicted = self.linear.at(sample, start) - self.linear.shift(sample)
+        if self.network:
+            predicted += self.network.at(sample, self.linear.real(sample, start))
+        untreated, treated = changes(sample, outcome - predicted, predicted)
+        return untreated or self.since[0], max(self.since[1], treated or 0, untreated or 0)
 
     def _backfit(
         self, sample: Sample, start: Array, outcome: Array, rng: np.random.Generator
     ) -> "OutcomeRegression":
-        """Fit the linear part and the network in turn, or curvature would be taken for faking."""
+        """Fit the linear part and the network in turn, or curvature would be taken for faking.
 
-        def fit_rest(network: ResidualNetwork | None) -> LinearOutcome:
-            curved = network.at(sample.features, sample.level, sample.treatment) if network else 0
-            return self.linear.fit(sample, start, outcome - curved)
-
+        The linear part starts alone each time, lest the two drift apart and cancel each other.
+        """
         network, some = self.network, slice(_MOST_NETWORK_ROWS)
-        linear = fit_rest(network)
-        for _ in range(1 if network else 2):
-            residual = outcome[some] - linear.at(sample[some], start[:, some])
-            before, network = network, fit_residual_network(sample[some], residual, rng, network)
-            if before is None and network is None:
+        few, starts = sample[some], start[:, some]
+        linear = self.linear.fit(sample, start, outcome)
+        for turn in range(_TURNS):
+            residual, real = outcome[some] - linear.at(few, starts), linear.real(few, starts)
+            network = fit_residual_network(few, real, residual, rng, network)
+            if network is None and not turn:
                 break
-            linear = fit_rest(network)
-        return replace(self, linear=linear, network=network)
+            curved = network.at(sample, linear.real(sample, start)) if network else 0
+            linear = linear.fit(sample, start, outcome - curved)
+        fitted = replace(self, linear=linear, network=network)
+        few = slice(_MISFIT_ROWS)
+        residual = outcome[few] - fitted._predicted(sample[few], start[:, few])
+        return replace(fitted, misfit=misfit_variance(sample[few], residual))
+
+    def _predicted(self, sample: Sample, start: Array) -> Array:
+        curved = self.network.at(sample, self.linear.real(sample, start)) if self.network else 0
+        return self.linear.at(sample, start) + curved
 
     def _at(self, features: Array, pick: Callable[[Posterior], Array]) -> list[Outcomes]:
         """Predict at the coefficients that ``pick`` takes from each posterior."""
         linear = [self.linear.predict(features, theta) for theta in pick(self.linear.posterior)]
-        untreated = treated = np.zeros(len(linear))
+        curved = np.zeros((len(linear), 2))
         if self.network:
-            weights = pick(self.network.last)
-            treated = self.network.levels(features, True, weights)
-            if self.untreated_outcome is None:
-                untreated = self.network.levels(features, False, weights)
+            curved = self.network.levels(features, pick(self.network.last))
+        if self.untreated_outcome is not None:  # only the two parts' sum was fitted
+            curved[:, 1], curved[:, 0] = curved.sum(axis=1), 0
         return [
-            Outcomes(self._in_units(baseline, off, self.centre), self._in_units(effect, on - off))
-            for (baseline, effect), off, on in zip(linear, untreated, treated)
+            Outcomes(self._in_units(baseline, off, self.centre), self._in_units(effect, added))
+            for (baseline, effect), (off, added) in zip(linear, curved)
         ]
 
-    def _in_units(
-        self, part: MeanOutcome, curved: Array | float, centre: float = 0.0
-    ) -> MeanOutcome:
+    def _in_units(self, part: MeanOutcome, curved: Array, centre: float = 0.0) -> MeanOutcome:
+        """Add the network's part, of which movers carry the same share as of the rest."""
         non_mover = centre + self.scale * (part.non_mover + curved)
-        return MeanOutcome(non_mover, self.scale * part.start_effect, self.scale * part.moved)
+        start_effect = self.scale * (part.start_effect + self.linear.faking * curved)
+        return MeanOutcome(non_mover, start_effect, self.scale * part.moved)

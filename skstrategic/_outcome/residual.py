@@ -1,97 +1,139 @@
-"""The curved part of the outcome: a neural network on what the linear model leaves."""
+"""The jumps and interactions of the outcome: a neural network on what the linear model leaves."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import gen_batches
 
+from .. import autodiff as ad
 from .._core.sample import Sample
-from .._numerics.arrays import clip_features, one_hot, ramp
+from .._numerics.arrays import mean_and_error
+from .._numerics.embedding import Embedding
 from .._numerics.gaussian import Posterior
 from .._numerics.network import Layers, forward, new_network, train_with_early_stopping
 from .._typing import Array, Traced
 
 _FEWEST_ROWS = 600
 _LEAST_SPREAD = 1e-3  # of the residuals, in standard units; less is rounding
-_HIDDEN, _RATE, _ALPHA = (64, 32), 0.006, 1e-3
-_MOST_ROWS = 20_000  # that the last layer's posterior counts; beyond them the error is mostly bias
-_INNER_ERROR = 4.0  # on the variance: the inner layers are fitted too, which doubles the error
+_HIDDEN, _RATE, _ALPHA = (64, 24), 0.01, 1e-3
+_MOST_SHAPES = 6  # along the levels
+_MOST_ROWS = 12_000  # that the last layer's posterior counts; beyond them the error is mostly bias
+_INNER_ERROR = 4.0  # on the variance, as the inner layers are fitted too
+_LAST_SPREAD = 0.15  # of a last-layer weight that no row informs, about that of the fitted ones
+_NEIGHBOURS, _APART = 5, 100.0  # the latter keeps other levels and arms from being neighbours
+_BATCH = 4096
 
 
 @dataclass(frozen=True)
 class ResidualNetwork:
-    """A network of the features, the level and the arm, whose output counts ``scale`` times.
+    """Maps the features to weights on ``_shapes``, for the baseline and then for the effect.
 
-    ``last`` is the posterior of its last layer, taken as a linear regression on the one before.
+    Its output counts ``scale`` times. ``last`` is the posterior of its last layer, taken as a
+    linear regression on the one before.
     """
 
+    embedding: Embedding
     layers: Layers
     last: Posterior
     scale: float
     n_levels: int
 
-    def at(self, features: Array, level: Array, treatment: Array) -> Array:
-        """Predict for each person at their own level and arm."""
+    def at(self, sample: Sample, real: Array) -> Array:
+        """Predict for people who are really at each level with these probabilities, (K, n)."""
+        last, terms = self.last.mean[None], _terms(real, sample.treatment)
         parts = [
-            self.last.mean @ self._basis(features[:, rows], level[rows], treatment[rows])
-            for rows in gen_batches(len(level), 4096)
+            (self._outputs(sample.features[:, rows], last)[0] * terms[:, rows]).sum(axis=0)
+            for rows in gen_batches(len(sample), _BATCH)
         ]
         return np.concatenate(parts)
 
-    def levels(self, features: Array, treated: bool, weights: Array) -> Array:
-        """Predict at every level of one arm, for each of some last layers; shape (m, K, n)."""
-        ones, weights = np.ones(features.shape[1], int), weights.astype(np.float32)
-        bases = (self._basis(features, k * ones, treated * ones) for k in range(self.n_levels))
-        return np.stack([weights @ basis for basis in bases], axis=1)
+    def levels(self, features: Array, lasts: Array) -> Array:
+        """Predict the baseline and the effect for each of some last layers; shape (m, 2, K, n)."""
+        outputs = self._outputs(features, lasts)
+        return _shapes(self.n_levels).T @ outputs.reshape(len(lasts), 2, -1, outputs.shape[-1])
 
-    def effect_variance(self, features: Array, level: Array, baseline_known: bool) -> Array:
+    def effect_variance(self, features: Array, real: Array, baseline_known: bool) -> Array:
         """Give the posterior variance of what treatment adds."""
-        treated = np.ones(len(level), int)
-        untreated = 0 if baseline_known else self._basis(features, level, 0 * treated)
-        contrast = self._basis(features, level, treated) - untreated
-        return np.square(self.last.root.T @ contrast).sum(axis=0)
+        terms = _terms(real, np.ones(real.shape[1]))
+        terms[: len(terms) // 2] *= baseline_known
+        design = _design(self.layers, self.embedding.with_ramps(features), terms)
+        return self.scale**2 * np.square(self.last.root.T @ design).sum(axis=0)
 
-    def _basis(self, features: Array, level: Array, treatment: Array) -> Array:
-        x = _inputs(features, level, treatment, self.n_levels)
-        return self.scale * _last_hidden(self.layers, x)
+    def _outputs(self, features: Array, lasts: Array) -> Array:
+        hidden = _last_hidden(self.layers, self.embedding.with_ramps(features))
+        return (self.scale * lasts).astype(np.float32).reshape(len(lasts), -1, len(hidden)) @ hidden
 
 
 def fit_residual_network(
-    sample: Sample, residual: Array, rng: np.random.Generator, previous: ResidualNetwork | None
+    sample: Sample,
+    real: Array,
+    residual: Array,
+    rng: np.random.Generator,
+    previous: ResidualNetwork | None,
 ) -> ResidualNetwork | None:
     """Train by least squares; give None unless held-out rows clearly gain."""
-    if len(sample) < _FEWEST_ROWS or (spread := np.sqrt(sample.mean(residual**2))) < _LEAST_SPREAD:
+    spread = np.sqrt(sample.mean(residual**2))
+    if len(sample) < _FEWEST_ROWS or spread < _LEAST_SPREAD or not len(sample.features):
         return None
-    scale = float(spread) if previous is None else previous.scale
-    x = _inputs(sample.features, sample.level, sample.treatment, sample.n_levels)
+    scale = previous.scale if previous else float(spread)
+    embedding = previous.embedding if previous else Embedding.of(sample.features)
+    x, terms = embedding.with_ramps(sample.features), _terms(real, sample.treatment)
     target = (residual / scale).astype(np.float32)
 
     def score(outputs: Traced, rows: Array) -> Traced:
-        error = outputs - target[rows]
-        return -(error * error).sum(axis=0)
+        error = ad.inner(outputs, terms.take(rows, axis=1)) - target[rows]
+        return -error * error
 
-    layers = new_network([len(x), *_HIDDEN, 1], rng) if previous is None else previous.layers
+    layers = previous.layers if previous else new_network([len(x), *_HIDDEN, len(terms)], rng)
     best = train_with_early_stopping(
         layers, score, x, sample.weight, sample.held_out, _RATE, _ALPHA, rng
     )
     if best is None:
         return None
-    last = _last_layer(best, x[:, :_MOST_ROWS], target[:_MOST_ROWS], sample.weight[:_MOST_ROWS])
-    return ResidualNetwork(best, last, scale, sample.n_levels)
+    design = _design(best, x[:, :_MOST_ROWS], terms[:, :_MOST_ROWS])
+    last = _last_layer(best, design, target[:_MOST_ROWS], sample.weight[:_MOST_ROWS])
+    return ResidualNetwork(embedding, best, last, scale, sample.n_levels)
 
 
-def _last_layer(layers: Layers, x: Array, target: Array, weight: Array) -> Posterior:
-    """Put a normal posterior around the last layer, as in a neural linear model."""
-    hidden, mean = _last_hidden(layers, x).astype(float), np.hstack(layers[-2:])[0]
-    noise = np.average((target - mean @ hidden) ** 2, weights=weight)
-    precision = (hidden * weight) @ hidden.T / (_INNER_ERROR * noise) + np.eye(len(mean))
-    return Posterior.from_precision(precision, precision @ mean)
+def misfit_variance(sample: Sample, residual: Array) -> float:
+    """Measure what the residuals of nearest neighbours clearly share, in both arms together."""
+    if len(sample) < _FEWEST_ROWS:
+        return 0.0
+    cell = _APART * np.array([sample.level, sample.treatment])
+    points = np.vstack([sample.features, cell]).T
+    nearest = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(points).kneighbors()[1]
+    shared, error = mean_and_error(residual * residual[nearest].mean(axis=1), sample.weight)
+    return 2 * max(shared - 2 * error, 0)
+
+
+@cache
+def _shapes(n_levels: int) -> Array:
+    """Give cosines along the levels, the wavier the lower, so that smooth ones come first."""
+    waves = np.arange(min(n_levels, _MOST_SHAPES))[:, None]
+    cosines = np.cos(np.pi * waves * (np.arange(n_levels) + 0.5) / n_levels)
+    return (cosines / np.sqrt(1 + waves)).astype(np.float32)
+
+
+def _terms(real: Array, treatment: Array) -> Array:
+    """Give each row's multiple of each output."""
+    shapes = _shapes(len(real)) @ real
+    return np.vstack([shapes, shapes * treatment], dtype=np.float32)
 
 
 def _last_hidden(layers: Layers, x: Array) -> Array:
     return np.vstack([np.maximum(forward(layers[:-2], x), 0), np.ones_like(x[:1])])
 
 
-def _inputs(features: Array, level: Array, treatment: Array, n_levels: int) -> Array:
-    where = [2 * ramp(n_levels)[None, level], one_hot(level, n_levels), 2 * treatment[None] - 1]
-    return np.concatenate([clip_features(features), *where], dtype=np.float32)
+def _design(layers: Layers, x: Array, terms: Array) -> Array:
+    return (terms[:, None] * _last_hidden(layers, x)).reshape(-1, x.shape[1])
+
+
+def _last_layer(layers: Layers, design: Array, target: Array, weight: Array) -> Posterior:
+    """Put a normal posterior around the last layer, as in a neural linear model."""
+    mean = np.hstack(layers[-2:]).ravel().astype(float)
+    noise = np.average((target - mean @ design) ** 2, weights=weight)
+    rooted = design * np.sqrt(weight / (_INNER_ERROR * noise))
+    precision = rooted @ rooted.T + np.eye(len(mean)) / _LAST_SPREAD**2
+    return Posterior.from_precision(precision, precision @ mean)

@@ -5,27 +5,22 @@ from typing import Any
 import numpy as np
 
 from .._core.constraints import Constraints
+from .._core.interfaces import Policy
 from .._io.schema import Schema
 from .._numerics.arrays import FEATURE_CLIP
 from .._numerics.network import Layers
+from .._policies.lottery import Lottery
 from .._policies.network import LogitPolicy, MenuPolicy
-from .._policies.published import PublishedPolicy, Stripes
+from .._policies.published import PublishedPolicy
 from .._typing import Array, Column
 from .fields import LARGEST, Field, array_field
-
-_FARTHEST_STRIPE = 1e9  # keeps a stripe's number within an integer
-
-
-class MidrangeConstraints(Constraints):
-    """Version 1 made offers monotone by the mean of the running maximum and minimum."""
-
-    def _rising(self, offers: Array, sizes: Array) -> Array:
-        return (np.maximum.accumulate(offers) + np.minimum.accumulate(offers[::-1])[::-1]) / 2
+from .version_1 import MidrangeConstraints, read_stripes
 
 
 def write_policy(policy: PublishedPolicy) -> dict[str, Any]:
     """Write what ``read_policy`` reads, in the latest version."""
     core, constraints = policy.core, policy.constraints
+    assert isinstance(core, MenuPolicy | LogitPolicy)
     return {
         "part": "Policy",
         "rules": {
@@ -36,7 +31,7 @@ def write_policy(policy: PublishedPolicy) -> dict[str, Any]:
         },
         "layers": [array_field(layer) for layer in core.layers],
         "menus": array_field(core.menus) if isinstance(core, MenuPolicy) else None,
-        "variation": policy.stripes and _write_stripes(policy.stripes),
+        "lottery": policy.lottery and _write_lottery(policy.lottery),
         "scale": float(policy.scale),
         "pilot_share": float(policy.pilot_share),
     }
@@ -59,14 +54,15 @@ def read_policy(
     menus = field["menus"].optional(Field.array, (n_levels, None), 0, 1)
     n_outputs = n_levels if menus is None else menus.shape[1]
     layers = _read_layers(field["layers"], n_features, n_outputs)
-    return PublishedPolicy(
-        LogitPolicy(constraints, layers)
-        if menus is None
-        else MenuPolicy(constraints, layers, menus),
-        field["variation"].optional(_read_stripes, n_features, n_levels),
-        field["scale"].number(0, 1),
-        field["pilot_share"].number(0, 1),
-    )
+    core: Policy = LogitPolicy(constraints, layers)
+    lottery = None
+    if menus is not None:
+        core = MenuPolicy(constraints, layers, menus)
+        lottery = field["lottery"].optional(_read_lottery, menus) if version > 1 else None
+    if version == 1:
+        core = field["variation"].optional(read_stripes, core, n_features) or core
+    shares = (field[name].number(0, 1) for name in ("scale", "pilot_share"))
+    return PublishedPolicy(core, lottery, *shares)
 
 
 def _read_layers(field: Field, n_inputs: int, n_outputs: int) -> Layers:
@@ -83,25 +79,15 @@ def _read_layers(field: Field, n_inputs: int, n_outputs: int) -> Layers:
     return layers
 
 
-def _write_stripes(stripes: Stripes) -> dict[str, Any]:
-    return {
-        "part": "Variation",
-        "direction": array_field(stripes.direction),
-        "phase": stripes.phase,
-        "offers": array_field(stripes.offers),
-        "stretch": array_field(stripes.stretch),
-        "weights": array_field(stripes.weights),
-    }
+def _write_lottery(lottery: Lottery) -> dict[str, Any]:
+    menus, chances = array_field(lottery.menus), array_field(lottery.chances)
+    return {"part": "Lottery", "menus": menus, "chances": chances}
 
 
-def _read_stripes(field: Field, n_features: int, n_levels: int) -> Stripes:
-    field.part("Variation")
-    weights = field["weights"].array((None,), 0, 1)
-    field["weights"].require(len(weights), "at least one stripe")
-    return Stripes(
-        field["direction"].array((n_features,), -_FARTHEST_STRIPE, _FARTHEST_STRIPE),
-        field["phase"].number(-_FARTHEST_STRIPE, _FARTHEST_STRIPE),
-        field["offers"].array((n_levels, len(weights)), 0, 1),
-        field["stretch"].array(weights.shape, 0),
-        weights,
-    )
+def _read_lottery(field: Field, own: Array) -> Lottery:
+    field.part("Lottery")
+    menus = field["menus"].array((len(own), None), 0, 1)
+    field["menus"].require(menus.size, "at least one menu")
+    chances = field["chances"].array((own.shape[1], menus.shape[1]), 0, 1)
+    field["chances"].require(chances.sum(axis=1).max() <= 1, "chances that add up to at most 1")
+    return Lottery(menus, chances)

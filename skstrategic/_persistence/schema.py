@@ -113,6 +113,8 @@ def _read_column(field: Field, n_columns: int, n_levels: int) -> LevelColumn | B
 def _read_spelling(field: Field, width: int) -> list[Any]:
     if field.value == [None] * width:  # a level that was never seen
         return [None] * width
+    for cell in field.items(width) if width > 1 else []:  # indicators, which are added up
+        cell.require(not isinstance(cell.value, str), "a number")
     return [cell.label() for cell in field.items(width)]
 
 

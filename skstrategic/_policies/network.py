@@ -10,6 +10,8 @@ from .._numerics.arrays import clip_features
 from .._numerics.network import Layers, forward
 from .._typing import Array
 
+MOST_MENUS = 40
+
 
 @dataclass(frozen=True)
 class MenuPolicy:
@@ -21,7 +23,11 @@ class MenuPolicy:
 
     def picks(self, people: People) -> Array:
         """Number each person's menu."""
-        return _outputs(self.layers, people).argmax(axis=0)
+        return self.scores(people).argmax(axis=0)
+
+    def scores(self, people: People) -> Array:
+        """Give the network's output for every menu; shape (n_menus, n)."""
+        return _outputs(self.layers, people)
 
     def offers(self, people: People) -> Array:
         """Give each person's offers; shape (K, n)."""

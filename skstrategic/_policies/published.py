@@ -1,40 +1,13 @@
-"""A network policy as it is published: with its exploration, and within its cap."""
+"""A policy as it is published: within its cap, and with the lottery that it asks for."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from .._core.constraints import Constraints
+from .._core.interfaces import Policy
 from .._core.sample import People
-from .._numerics.arrays import clip_features
 from .._typing import Array
-from .network import LogitPolicy, MenuPolicy
-
-
-@dataclass(frozen=True)
-class Stripes:
-    """Exploration that is the same every time the policy is asked.
-
-    Thin stripes across the features sort people into groups as good as at random. Each group's
-    offers are blended, by its ``weights``, with a column of ``offers`` plus ``stretch`` times
-    their own: so either with random offers, or with lower or higher ones of the same shape.
-    """
-
-    direction: Array
-    phase: float
-    offers: Array
-    stretch: Array
-    weights: Array
-
-    def stripe(self, people: People) -> Array:
-        """Number each person's group."""
-        position = self.direction @ clip_features(people.features).astype(float) + self.phase
-        return np.floor(position).astype(int) % len(self.weights)
-
-    def applied(self, offers: Array, stripe: Array, constraints: Constraints) -> Array:
-        """Vary the offers of people in these groups."""
-        others = np.minimum(self.offers.take(stripe, axis=1) + self.stretch[stripe] * offers, 1)
-        return constraints.blend(offers, others, self.weights[stripe])
+from .lottery import Lottery
+from .network import MenuPolicy
 
 
 @dataclass(frozen=True)
@@ -44,8 +17,8 @@ class PublishedPolicy:
     ``pilot_share`` is how many of the random offers in a pilot the cap leaves room for.
     """
 
-    core: MenuPolicy | LogitPolicy
-    stripes: Stripes | None = None
+    core: Policy
+    lottery: Lottery | None = None
     scale: float = 1.0
     pilot_share: float = 1.0
 
@@ -56,7 +29,15 @@ class PublishedPolicy:
 
     def offers(self, people: People) -> Array:
         """Give each person's offers; shape (K, n)."""
-        offers = self.core.offers(people)
-        if self.stripes is not None:
-            offers = self.stripes.applied(offers, self.stripes.stripe(people), self.constraints)
-        return self.scale * offers
+        return self.scale * self.core.offers(people)
+
+    def drawn_offers(self, people: People, lots: Array) -> Array:
+        """Give the offers after the lottery, given each person's lot from 0 to 1."""
+        if self.lottery is None:
+            return self.offers(people)
+        return self.lottery.applied(self.offers(people), self.picks(people), lots)
+
+    def picks(self, people: People) -> Array:
+        """Number each person's menu; every policy with a lottery has menus."""
+        assert isinstance(self.core, MenuPolicy)
+        return self.core.picks(people)

@@ -41,7 +41,7 @@ class Iterate:
     gradient_norm: float = 0.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Ascent(LearnerState):
     """The iterates before and after the last round, which was ``pooled`` if it came by fit."""
 
@@ -81,13 +81,14 @@ def ascend(
         restarted = Adam(beta_2=0.9) if before.steps < warmup else before.optimizer
         before = replace(before, method=before.method.untrained(), optimizer=restarted)
     after = _steps(before, buffer, outcome, warmup, settings, run)
-    latest = buffer.latest[: 2 * _BATCH]
+    latest = buffer.round(buffer.n_rounds - 1, 2 * _BATCH)
     policy = _published(after.deployed, latest, settings.problem)
     report = observed_report(policy, latest, outcome, settings.problem)
     report["gradient_norm"] = after.gradient_norm * outcome.scale
     if behavior := after.method.behavior:
         report["log_loss"] = behavior.log_loss(latest)
-    return Ascent(buffer, policy, outcome, behavior, report, before, after, run.pooled)
+    shared = buffer, policy, outcome, behavior, report
+    return Ascent(*shared, before=before, after=after, pooled=run.pooled)
 
 
 def _start(

@@ -4,6 +4,8 @@ from .._estimation.buffer import ReplayBuffer
 from .._policies.cutoff import Cutoff
 from .state import LearnerState, Run, Settings, fit_outcome_as_reported, observed_report
 
+_REPORTED_ROWS = 8192
+
 
 def retrain(
     previous: LearnerState | None, buffer: ReplayBuffer, settings: Settings, run: Run
@@ -11,5 +13,6 @@ def retrain(
     """Refit the effect on all that is remembered."""
     outcome = fit_outcome_as_reported(previous, buffer.sample, settings, run)
     policy = Cutoff(settings.problem, outcome)
-    report = observed_report(policy, buffer.latest[:8192], outcome, settings.problem)
+    latest = buffer.round(buffer.n_rounds - 1, _REPORTED_ROWS)
+    report = observed_report(policy, latest, outcome, settings.problem)
     return LearnerState(buffer, policy, outcome, None, report)

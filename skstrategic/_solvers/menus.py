@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,32 +11,41 @@ from .._core.constraints import Constraints
 from .._core.interfaces import SHARPEST
 from .._numerics.arrays import one_hot
 from .._numerics.optimizers import Adam, norm
+from .._policies.network import MOST_MENUS
 from .._typing import Array, Traced
-from .objective import PessimisticObjective
+from .objective import PessimisticObjective, ValueDraws
 
-_MOST_MENUS = 40
 _RESTARTS = 128
-_SCREENED = 768
+_SCREENED, _BATCH = 768, 512
 _ANNEALING = list(zip(np.geomspace(0.07, 0.01, 20), np.geomspace(12, 120, 20)))
 _FLAT = 1e-3  # a slope too slight to follow
 _WORTHWHILE = 1e-4  # the least gain, in typical stakes, for which a menu is added
 
 
+class Search(NamedTuple):
+    """The ``menus`` found, (K, n_menus); ``rivals`` that may yet prove better; and by how much."""
+
+    menus: Array
+    rivals: Array
+    information: float
+
+
 def find_menus(
     objective: PessimisticObjective,
     constraints: Constraints,
-    known: Array | None,
+    known: Array,
     rng: np.random.Generator,
-) -> tuple[Array, float]:
-    """Return menus of shape (K, n_menus), and the value of information.
+) -> Search:
+    """Search widely, keeping the ``known`` menus among the candidates.
 
     Gradients alone get stuck, as a staircase and a single step are separate peaks. So a few
     people each climb from the best of many simple shapes, and their results join the candidates.
     """
+    objective = objective.drawn() if objective.best.response.slow else objective
     restarts = objective[:_RESTARTS]
     shapes = _distinct(constraints.project(_shapes(restarts, constraints)))
     ranked = np.argsort(-restarts.plain_rewards(shapes), axis=0)
-    found = [shapes[:, np.union1d(0, ranked[:3])], *([] if known is None else [known])]
+    found = [known, shapes[:, np.unique(ranked[:3])]]
     if not constraints.binary:
         # Half start from their best shape, and the rest from a runner-up.
         rank = np.minimum(rng.geometric(0.5, len(restarts)) ** 2, len(ranked)) - 1
@@ -47,12 +57,14 @@ def find_menus(
     candidates = _distinct(np.hstack(found))
     screened = objective[:_SCREENED]
     draws, some = screened.value_draws(candidates), objective[: 2 * _SCREENED]
-    rewards = screened.rewards(candidates, draws)
+    rewards = screened.gains(candidates, draws).cautious
     menus = candidates[:, _cover(rewards)]
     # Gradients know nothing of caution, so the tuned menus must beat the ones they came from.
-    tuned = polish(some, menus, some.rewards(menus).argmax(axis=0), constraints, rng)[0]
-    menus = _distinct(np.hstack([menus, tuned]))
-    return menus[:, _cover(some.rewards(menus))], draws.value_of_information(rewards.argmax(axis=0))
+    picks = some.gains(menus).cautious.argmax(axis=0)
+    menus = _distinct(np.hstack([menus, polish(some, menus, picks, constraints, rng)[0]]))
+    allowed = ValueDraws(*(table - screened.penalties(candidates) for table in draws))
+    information = allowed.value_of_information()
+    return Search(menus[:, _cover(some.gains(menus).cautious)], candidates, information)
 
 
 def polish(
@@ -79,7 +91,8 @@ def projected_ascent(
     rng: np.random.Generator,
 ) -> tuple[Array, float]:
     """Ascend the value, one step for each pair of a learning rate and a sharpness."""
-    optimizer, size = Adam(beta_2=0.9), min(len(chosen), 512)
+    size = min(len(chosen), _RESTARTS if objective.best.response.slow else _BATCH)
+    optimizer = Adam(beta_2=0.9)
 
     def value(rows: Array, sharpness: float, menus: Traced) -> Traced:
         offers = menus @ one_hot(chosen[rows], menus.shape[1])
@@ -109,7 +122,7 @@ def _shapes(objective: PessimisticObjective, constraints: Constraints) -> Array:
     for height, steepness in product([1, 0.75, 0.5, 0.25], [0.65, 1.3, 2, 1e3]):
         slopes = height - steepness * cost
         shapes += [slopes, np.where(above > 0, height, slopes)]
-    shapes.append(np.where(objective.tether, objective.anchor, gain > 0))
+    shapes.append(np.where(objective.untried, objective.held.offers, gain > 0))
     if constraints.binary and len(constraints.firsts) <= 7:
         shapes.append(
             np.array(list(product([0, 1], repeat=len(constraints.firsts)))).T[constraints.groups]
@@ -125,7 +138,7 @@ def _distinct(menus: Array) -> Array:
 def _cover(rewards: Array) -> list[int]:
     """Start from offering nothing, and keep adding the menu that adds most."""
     chosen, best = [0], rewards[0]
-    while len(chosen) < _MOST_MENUS:
+    while len(chosen) < MOST_MENUS:
         gains = np.maximum(rewards - best, 0).mean(axis=1)
         if gains.max() < _WORTHWHILE:
             break

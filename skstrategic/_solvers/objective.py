@@ -1,4 +1,4 @@
-"""What the default solver maximises: value, less a margin for what the log leaves in doubt."""
+"""What the default solver maximises: the gain over the incumbent, less a margin for its doubt."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,54 +9,90 @@ from .._core.sample import People
 from .._estimation.forecast import Forecast
 from .._estimation.overlap import Overlap
 from .._estimation.value_model import ValueModel
+from .._numerics.arrays import at_level
 from .._numerics.gaussian import DRAW_SCALE, errors
+from .._policies.network import MenuPolicy
 from .._typing import Array, Traced
 
-# Standard errors taken off each value, and off its difference from the incumbent's.
-_CAUTION, _LOYALTY = 0.15, 0.3
-_COSTLIER_CHANCE = 0.7  # a cost fitted just past the evidence is probably too low
+# Rewards are in units of the typical stake: the mean size of the gain from treating someone.
+_CAUTION = 0.35  # standard errors by which a person's new offers must beat their old ones
+# Changing someone's offer by 1 costs this share of the mean gain, if nobody moved and just the
+# right people were treated. It ends changes that would gain next to nothing.
+_SWITCHING = 0.04
 _THRIFT = 0.003  # a nominal price, which removes offers that nobody is expected to take
-_TETHER = 10.0
-_TRIAL_OFFER = 0.1
+_TETHER = 10.0  # on the squared change in an offer where an arm is untried; it outweighs any gain
+_ADVERSE_CHANCE = 0.7  # a cost fitted just past the evidence is probably too low
+_PAIRS = 6  # of draws, which gives each standard error to about 30%; half with many levels
+_MANY_LEVELS = 8
+_FEW_PEOPLE = 1536  # to plan on, where the response is slow
 
 
 class ValueDraws(NamedTuple):
-    """Tables of shape (n_menus, n): at each draw, and if unobserved moves cost more."""
+    """Tables of shape (n_menus, n): in the adverse case, and at each draw."""
 
-    costlier: Array
+    adverse: Array
     draws: Array
 
     @property
     def errors(self) -> Array:
-        """Draws of the error in each value."""
-        drawn, half_lost = errors(self.draws), (self.costlier - self.draws[:1]) / 2
-        return np.concatenate([drawn, len(drawn) ** 0.5 * half_lost])
+        """Errors in each value, scaled so that their squares add up to its variance."""
+        drawn, half_lost = errors(self.draws), (self.adverse - self.draws[:1]) / 2
+        return np.concatenate([drawn / len(drawn) ** 0.5, half_lost])
 
-    def value_of_information(self, picks: Array) -> float:
-        """Estimate how much better one could do than these picks by knowing the truth."""
-        tables = np.concatenate([self.costlier[None], self.draws])
+    def value_of_information(self) -> float:
+        """Estimate how much better one could pick menus by knowing the truth."""
+        tables, picks = (
+            np.concatenate([self.adverse[None], self.draws[1:]]),
+            self.draws[0].argmax(0),
+        )
         regrets = (tables.max(axis=1) - tables[:, picks, np.arange(len(picks))]).mean(axis=1)
-        costlier, best, drawn = regrets[0], regrets[1], regrets[2:].mean()
         # Regret grows as the square of the error, and a draw is only part of one.
-        return float(max(drawn - best, 0) / DRAW_SCALE**2 + (costlier + best) / 2)
+        return float(regrets[1:].mean() / DRAW_SCALE**2 + regrets[0] / 2)
+
+
+class Gains(NamedTuple):
+    """What menus add to each person's value under the incumbent; shape (n_menus, n)."""
+
+    mean: Array
+    errors: Array  # with a first axis of draws
+    penalty: Array
+
+    @property
+    def cautious(self) -> Array:
+        """Take off the penalties, and some standard errors."""
+        return self.mean - self.penalty - _CAUTION * np.linalg.norm(self.errors, axis=0)
+
+    def total(self, picks: Array) -> tuple[float, float]:
+        """Give the mean gain of these picks, and its standard error."""
+        errors = self.errors[:, picks, np.arange(len(picks))].mean(axis=1)
+        return float(at_level(self.mean, picks).mean()), float(np.linalg.norm(errors))
+
+
+class Held(NamedTuple):
+    """Each person's offers under the incumbent, their value, and the errors in that."""
+
+    offers: Array
+    value: Array
+    errors: Array
 
 
 @dataclass(frozen=True)
 class PessimisticObjective:
     """Forecasts for some people, in units of the typical stake.
 
-    Where the log has never tried an arm, ``tether`` pulls the offer to ``anchor``: the usual one,
-    slightly varied. ``incumbent`` holds the errors in each person's value under the policy now
-    in force.
+    ``untried`` marks the offers, (K, n), whose change would need an arm that the log never tried.
+    In the ``adverse`` case, moves that nobody was seen to make cost more. Until similar people have
+    met different incentives, it also has every move faked, since the log could not tell.
     """
 
     people: People
     best: Forecast
+    adverse: Forecast
     draws: list[Forecast]
-    tether: Array
-    anchor: Array
-    incumbent: Array
+    untried: Array
     unit: float
+    switching: float
+    held: Held
 
     @classmethod
     def of(
@@ -64,89 +100,114 @@ class PessimisticObjective:
         model: ValueModel,
         overlap: Overlap,
         people: People,
-        exploration: float,
+        incumbent: MenuPolicy,
+        varied: bool,
+        responding: bool,
         rng: np.random.Generator,
     ) -> "PessimisticObjective":
         """Forecast for ``people``."""
-        n_levels = model.problem.n_levels
-        best, draws = model.draws(people, max(3, 64 // n_levels**2), rng)
-        doubt = errors(np.array([draw.gain[0, :, :256] for draw in draws]))
-        unit = float(max(np.abs(best.gain).mean(), np.abs(doubt).mean()))
-        draws = [_standardised(draw, unit) for draw in draws]
-        untried = overlap.untried(people.features, n_levels).any(axis=0)
-        trial, anchor = _TRIAL_OFFER * min(exploration, 1), np.zeros(untried.shape)
-        if untried.any():
-            usual = overlap.usual(people.features)
-            anchor = np.clip(usual.round() if overlap.has_outcomes else usual, trial, 1 - trial)
-        best, incumbent = draws[0].responding(best.response), np.zeros((1, len(people)), np.float32)
-        return cls(people, best, draws, np.where(untried, _TETHER, 0), anchor, incumbent, unit)
+        if model.response.predict(people.features[:, :1]).slow:
+            people = people[:_FEW_PEOPLE]
+        n_pairs = _PAIRS if model.problem.n_levels < _MANY_LEVELS else _PAIRS // 2
+        best, draws = model.draws(people, n_pairs, rng)
+        doubt = errors(np.array([draw.gain[0] for draw in draws]))
+        unit = float(max(np.abs(best.gain).mean(), np.abs(doubt).mean())) or 1.0
+        untried = overlap.untried(people.features)
+        draws = [_standardised(draw, unit, untried) for draw in draws]
+        best = draws[0].responding(best.response)
+        adverse = (
+            draws[0] if varied else _standardised(model.faked(1).forecast(people), unit, untried)
+        )
+        adverse = adverse.responding(draws[0].response.costlier())
+        if not responding:
+            best, adverse, *draws = (forecast.unmoved() for forecast in (best, adverse, *draws))
+        untried, nothing = untried[0] | untried[1], np.zeros(0)
+        unmoved = (best.response.start * np.maximum(best.gain.diagonal().T, 0)).sum(axis=0).mean()
+        scales = unit, _SWITCHING * float(unmoved)
+        held = Held(nothing, nothing, nothing)
+        return cls(people, best, adverse, draws, untried, *scales, held).against(incumbent)
 
     def __len__(self) -> int:
         return len(self.best)
 
     def __getitem__(self, rows: slice) -> "PessimisticObjective":
-        tether, anchor, incumbent = (a[:, rows] for a in (self.tether, self.anchor, self.incumbent))
-        forecasts = self.best[rows], [draw[rows] for draw in self.draws]
-        return PessimisticObjective(
-            self.people[rows], *forecasts, tether, anchor, incumbent, self.unit
+        return replace(
+            self,
+            people=self.people[rows],
+            best=self.best[rows],
+            adverse=self.adverse[rows],
+            draws=[draw[rows] for draw in self.draws],
+            untried=self.untried[:, rows],
+            held=Held(*(part[..., rows] for part in self.held)),
         )
 
-    def against(self, menus: Array, picks: Array) -> "PessimisticObjective":
-        """Make a change from these picks prove itself beyond the doubt in the comparison."""
-        drawn = self.value_draws(menus).errors
-        return replace(self, incumbent=drawn[:, picks, np.arange(len(self))])
+    def against(self, incumbent: MenuPolicy) -> "PessimisticObjective":
+        """Measure gains from this policy."""
+        used, picks = np.unique(incumbent.picks(self.people), return_inverse=True)
+        menus, everyone = incumbent.menus[:, used], np.arange(len(self))
+        draws = self.value_draws(menus)
+        value = self._expected(menus, draws)[picks, everyone]
+        return replace(self, held=Held(menus[:, picks], value, draws.errors[:, picks, everyone]))
 
-    def priced(self, price: float) -> "PessimisticObjective":
+    def priced(self, price: float, incumbent: MenuPolicy) -> "PessimisticObjective":
         """Charge for each treatment, to ration them."""
-        draws = [draw.priced(price) for draw in self.draws]
-        return replace(self, best=self.best.priced(price), draws=draws)
+        best, adverse, *draws = (f.priced(price) for f in (self.best, self.adverse, *self.draws))
+        return replace(self, best=best, adverse=adverse, draws=draws).against(incumbent)
 
-    def unmoved(self) -> "PessimisticObjective":
-        """Assume that nobody responds."""
-        return replace(self, best=self.best.unmoved(), draws=[d.unmoved() for d in self.draws])
+    def drawn(self) -> "PessimisticObjective":
+        """Take the centre of the draws for the best forecast; it is quick for many menus."""
+        return replace(self, best=self.draws[0])
 
     def smooth_values(self, offers: Traced, rows: Array, sharpness: float) -> Traced:
         """Value some people's offers, with choices no sharper than given."""
         forecast = self.best[rows]
         forecast = forecast.responding(forecast.response.smoothed(sharpness))
-        values = forecast.values(offers) - offers.sum(axis=0) * (_THRIFT / len(self.anchor))
-        if not self.tether.any():
+        values = forecast.values(offers) - offers.sum(axis=0) * (_THRIFT / len(self.untried))
+        if not self.untried.any():
             return values
-        return values - (self.tether[:, rows] * (offers - self.anchor[:, rows]) ** 2).sum(axis=0)
+        change = self.untried[:, rows] * (offers - self.held.offers[:, rows])
+        return values - _TETHER * (change * change).sum(axis=0)
 
     def plain_rewards(self, menus: Array) -> Array:
         """Value every menu for every person under the best forecast; shape (n_menus, n)."""
-        return self.best.menu_values(menus) - self._penalties(menus)
+        return self.best.menu_values(menus) - self.penalties(menus)
 
     def value_draws(self, menus: Array) -> ValueDraws:
         """Value every menu for every person under every draw."""
-        centre = self.draws[0]
-        forecasts = centre.responding(centre.response.costlier()), *self.draws
-        tables = np.array([f.menu_values(menus) for f in forecasts]) - self._penalties(menus)
+        tables = np.array([forecast.menu_values(menus) for forecast in (self.adverse, *self.draws)])
         return ValueDraws(tables[0], tables[1:])
 
-    def rewards(self, menus: Array, draws: ValueDraws | None = None) -> Array:
-        """Give the pessimistic value of every menu for every person; shape (n_menus, n)."""
+    def gains(self, menus: Array, draws: ValueDraws | None = None) -> Gains:
+        """Compare every menu with each person's offers under the incumbent."""
         draws = draws or self.value_draws(menus)
-        drawn = draws.errors
-        margin = _CAUTION * np.linalg.norm(drawn, axis=0)
-        margin += _LOYALTY * np.linalg.norm(drawn - self.incumbent[:, None], axis=0)
-        shortfall = _COSTLIER_CHANCE * (draws.draws[0] - draws.costlier)
-        return self.plain_rewards(menus) - shortfall - margin / np.sqrt(len(drawn))
+        mean = self._expected(menus, draws) - self.held.value
+        held, picks = np.unique(self.held.offers, axis=1, return_inverse=True)
+        change = np.abs(menus[..., None] - held[:, None]).max(axis=0)[:, picks.ravel()]
+        penalty = self.penalties(menus) + self.switching * change
+        return Gains(mean, draws.errors - self.held.errors[:, None], penalty)
 
-    def _penalties(self, menus: Array) -> Array:
+    def blind_changes(self, menus: Array) -> Array:
+        """Sum the squared changes in offers where an arm is untried; shape (n_menus, n)."""
+        held = self.untried * self.held.offers
+        return menus.T**2 @ self.untried - 2 * menus.T @ held + (held * held).sum(axis=0)
+
+    def penalties(self, menus: Array) -> Array:
         """Give the penalties of ``smooth_values`` for every menu and person."""
         thrift = _THRIFT * menus.mean(axis=0, dtype=np.float32)[:, None]
-        if not self.tether.any():
-            return thrift
-        pull = self.tether * self.anchor
-        return thrift + menus.T**2 @ self.tether - 2 * menus.T @ pull + (pull * self.anchor).sum(0)
+        return thrift + _TETHER * self.blind_changes(menus) if self.untried.any() else thrift
+
+    def _expected(self, menus: Array, draws: ValueDraws) -> Array:
+        return self.best.menu_values(menus) - _ADVERSE_CHANCE * (draws.draws[0] - draws.adverse)
 
 
-def _standardised(forecast: Forecast, unit: float) -> Forecast:
-    """Change the unit, and drop the part of the baseline that no offer can alter."""
+def _standardised(forecast: Forecast, unit: float, untried: Array) -> Forecast:
+    """Change the unit, and drop the part of the baseline that no offer can alter.
+
+    Where an arm is untried, an extrapolated gain may agree with the incumbent but not overrule it.
+    """
+    gain = np.clip(forecast.gain / unit, *(np.where(untried, 0, [[[-np.inf]], [[np.inf]]])))
     baseline = forecast.baseline
     if baseline is not None:
         staying = (forecast.response.start * baseline.diagonal().T).sum(axis=0)
         baseline = ((baseline - staying) / unit).astype(np.float32)
-    return replace(forecast, gain=(forecast.gain / unit).astype(np.float32), baseline=baseline)
+    return replace(forecast, gain=gain.astype(np.float32), baseline=baseline)

@@ -1,7 +1,7 @@
 """What every solver is told, and what it gives back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ class Settings:
     learning_rate: float | None = None
     exploration: float = 1.0
     warmup_rounds: int | None = None
+    max_loss: float = 0.05
 
     def hidden(self, default: int) -> tuple[int, ...]:
         """Give the widths of the policy network's hidden layers."""
@@ -39,6 +40,7 @@ class LearnerState:
     """Where a solver stands after a round. It is never changed, only succeeded.
 
     ``behavior`` has the ``estimator`` that users see, and ``report`` is a row of ``history_``.
+    ``checks`` add to the rows of some rounds, and ``departures`` are worth a warning.
     """
 
     buffer: ReplayBuffer
@@ -46,6 +48,8 @@ class LearnerState:
     outcome: OutcomeModel
     behavior: Any
     report: dict[str, float]
+    checks: dict[int, dict[str, float]] = field(default_factory=dict)
+    departures: list[str] = field(default_factory=list)
 
 
 class Run(NamedTuple):

@@ -80,8 +80,8 @@ def logit_mixture(appeal: Array, shares: Array, cost: Array, rates: Array) -> Tr
 
     Parameters
     ----------
-    appeal : Tensor or ndarray of shape (n_levels, n_rows)
-        What each level is worth. A row's appeals must lie within 250 of each other.
+    appeal : Tensor or ndarray of shape (n_levels, n_rows) or (n_levels, n_levels, n_rows)
+        What each level is worth, perhaps by start. Appeals must lie within 300 of each other.
     shares : Tensor or ndarray of shape (n_types, n_rows)
         The weight of each type.
     cost : Tensor or ndarray of shape (n_levels, n_levels, 1)
@@ -95,7 +95,7 @@ def logit_mixture(appeal: Array, shares: Array, cost: Array, rates: Array) -> Tr
         The probability of choosing ``u`` from the start ``s``.
     """
     cost, rates = cost[:, None, :, 0], rates[None]
-    pull = np.exp(appeal - appeal.max(axis=0))
+    pull = np.exp(appeal - appeal.max(axis=-2, keepdims=True))
     ease = np.exp(-np.minimum(rates * cost, _MOST_FRICTION))  # (s, c, u)
     inverse = ease @ pull  # (s, c, n)
     np.reciprocal(inverse, out=inverse)
@@ -111,8 +111,7 @@ def logit_mixture(appeal: Array, shares: Array, cost: Array, rates: Array) -> Tr
         return pulled, mean, mean * weight
 
     def to_appeal(g: Array) -> Array:
-        back = np.tensordot(ease, backward(g)[2], axes=([0, 1], [0, 1]))
-        return np.einsum("sun,sun->un", g, out) - pull * back
+        return g * out - pull * (ease.mT @ backward(g)[2])
 
     def to_cost(g: Array) -> Array:
         pulled, _, weighted_mean = backward(g)

@@ -34,6 +34,12 @@ class ChoiceMixture(BaseEstimator):
         The fitted sharpness, at most 240.
     never_react_ : float
         The share of people with average features who never move.
+    one_step_ : float
+        The share who look only one level ahead.
+    step_failure_ : float
+        The chance that a step towards another level fails.
+    lag_ : float
+        The share who have not heard of a policy by the end of its first round.
     corrected_ : bool
         Whether held-out rows called for a neural network on top of the mixture.
 
@@ -77,7 +83,9 @@ class ChoiceMixture(BaseEstimator):
         costs = pd.DataFrame(self.cost_).rename_axis(index="from", columns="to")
         return (
             f"ChoiceMixture: {self.never_react_:.0%} never react, and the rest choose with a "
-            f"sharpness of {self.sharpness_:.0f} at these costs:\n{costs.round(2)}"
+            f"sharpness of {self.sharpness_:.0f}. {self.one_step_:.0%} look one step ahead, "
+            f"{self.step_failure_:.0%} of steps fail, and {self.lag_:.0%} hear late. The costs:\n"
+            f"{costs.round(2)}"
         )
 
     def _known_cost(self, n_levels: int) -> Array | None:

@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPClassifier
 
 from .. import autodiff as ad
 from .._core.goodness import log_loss
-from .._core.interfaces import Response, ResponseModel
+from .._core.interfaces import Response, ResponseDraw, ResponseModel
 from .._core.sample import Sample
 from .._numerics.affine import flat_steps
 from .._numerics.arrays import clip_features, one_hot, repeated
@@ -46,6 +46,12 @@ class FittedClassifier:
         x = inputs(offers, features, self.sees_people)
         return one_hot(self.levels, self.n_levels) @ self._forward(x).T
 
+    @property
+    def slow(self) -> bool:
+        """A Gaussian process costs the square of its rows for each person and menu."""
+        final = flat_steps(self.estimator)[-1]
+        return self.sees_people and isinstance(final, GaussianProcessClassifier)
+
     @cached_property
     def _forward(self) -> Callable[[Traced], Traced]:
         return differentiable(self.estimator)
@@ -76,13 +82,18 @@ class ClassifierResponse(ResponseModel):
         return self.starts.since
 
     @property
+    def hearing(self) -> Array:
+        """Everyone acts on this round's policy, since that is all that a classifier is told."""
+        return np.ones(1)
+
+    @property
     def estimator(self) -> Any:
         """The fitted classifier."""
         return (self.fitted or self.starts).estimator
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> "ClassifierResponse":
         """Fit a clone on the rounds since people last changed."""
-        starts = self.starts.fit_mixture(sample)
+        starts = self.starts.fit_mixture(sample, rng)
         fitted = fit_classifier(self.classifier, starts.current(sample), rng)
         return replace(self, starts=starts, fitted=fitted)
 
@@ -91,13 +102,19 @@ class ClassifierResponse(ResponseModel):
         logit = self.starts.mixture.logit(features)
         return logit if self.fitted is None else Reweighted(logit, self.fitted, features)
 
-    def draws(self, n_pairs: int, rng: np.random.Generator) -> list[ResponseModel]:
+    def draws(
+        self, features: Array, logged: Sample, n_pairs: int, rng: np.random.Generator
+    ) -> list[ResponseDraw]:
         """Borrow the mixture's draws."""
-        return self.starts.draws(n_pairs, rng)
+        return self.starts.draws(features, logged, n_pairs, rng)
 
     def logged_transitions(self, sample: Sample) -> Array:
         """Ask the mixture, which alone remembers earlier regimes."""
         return self.starts.logged_transitions(sample)
+
+    def record_likelihoods(self, sample: Sample) -> Array:
+        """Ask the mixture."""
+        return self.starts.record_likelihoods(sample)
 
 
 def fit_classifier(

@@ -20,7 +20,7 @@ class Correction:
     """A ``ReportModel`` that adds a function of offers and features to the log-probabilities."""
 
     layers: Layers
-    sees_people = True
+    sees_people, slow = True, False
 
     def __call__(self, offers: Traced, features: Array, logit: Traced) -> Traced:
         return ad.softmax(ad.log(logit + LAPSE) + forward(self.layers, _inputs(offers, features)))

@@ -7,9 +7,13 @@ from sklearn.utils import gen_batches
 
 from .. import autodiff as ad
 from .._typing import Array, Traced
+from ._forms import saturated, slipped, stepwise
 
 _EDGE = 1e-4  # keeps the logarithm of an offer of 0 or 1 finite
 _MARKUP = 0.3  # how much dearer than fitted a move may be, if nobody was seen to make it
+_HOPELESS = -30.0  # a level this much less appealing than staying is never chosen
+_LEAST_COST = 1e-6  # keeps a step's reward per unit of cost finite
+_RANK_ERROR = 4e-5  # how closely a few mixtures of the types must span everyone's
 _CELLS = 200_000  # numbers in a temporary array that still fits the processor's cache
 
 
@@ -17,9 +21,10 @@ _CELLS = 200_000  # numbers in a temporary array that still fits the processor's
 class LatentClassLogit:
     """A ``Response``: each person starts at some level and pays some multiple of the cost.
 
-    Someone at ``s`` of type ``c`` picks ``u`` with probability proportional to
-    ``exp(sharpness * (felt(offer[u]) - rates[c] * cost[s, u]))``. ``own_sharpness`` leaves out
-    the blur that stands in for types between those listed.
+    Someone at ``s`` of type ``c`` aims at ``u`` with probability proportional to
+    ``exp(sharpness * (felt(offer[u], offer[s]) - rates[c] * cost[s, u]))``. A share ``myopic``
+    instead look one level ahead at a time, and each step fails with the chance ``failure``.
+    ``own_sharpness`` leaves out the blur that stands in for types between those listed.
     """
 
     start: Traced  # (K, n)
@@ -30,7 +35,11 @@ class LatentClassLogit:
     own_sharpness: Traced
     elevation: Traced
     curvature: Traced
+    saturation: Traced
+    myopic: Traced
+    failure: Traced
     unobserved_moves: Array | bool = False
+    slow = False
 
     @property
     def move_cost(self) -> Array:
@@ -54,9 +63,18 @@ class LatentClassLogit:
 
     def transitions(self, offers: Traced) -> Traced:
         """Give the probability of starting at ``s`` and reporting ``u``; shape (s, u, n)."""
-        friction = self.sharpness * self.cost
-        moves = ad.logit_mixture(self._appeal(offers), self.shares, friction, self.rates)
-        return ad.reshape(self.start, (-1, 1)) * moves
+        return ad.reshape(self.start, (-1, 1)) * self.moves(offers)
+
+    def moves(self, offers: Traced) -> Traced:
+        """Give the probability of reporting ``u`` from the start ``s``; it is linear in shares."""
+        weighed = self._weighed(offers)
+        felt = saturated(weighed - ad.reshape(weighed, (-1, 1)), self.saturation)
+        appeal = ad.clip(self.sharpness * felt, _HOPELESS, None)
+        best = ad.logit_mixture(appeal, self.shares, self.sharpness * self.cost, self.rates)
+        cost = _single_steps(self.cost) + _LEAST_COST
+        blur = 1 / (self.sharpness * (cost.sum(axis=0) / cost.shape[0]))
+        walked = stepwise(_single_steps(felt), self.shares, cost, self.rates, blur)
+        return slipped(best + self.myopic * (walked - best), self.failure)
 
     def menu_values(self, menus: Array, gain: Array, baseline: Array | None) -> Array:
         """Value every menu for every person; shape (n_menus, n).
@@ -64,12 +82,12 @@ class LatentClassLogit:
         A menu's choices are the same for everyone of one start and type, so the sum in
         ``expected_value`` becomes a matrix product.
         """
-        choices = self._choices(menus)
+        choices, shares = self._choices(menus)
         terms = [(choices * menus.T[:, None, None].astype(np.float32), gain)]
         terms += [] if baseline is None else [(choices, baseline)]
         left = np.concatenate([c.reshape(-1, len(menus) ** 2) for c, _ in terms], axis=1)
         right = np.concatenate([self.start[:, None] * t for _, t in terms], dtype=np.float32)
-        right, shares, parts = right.reshape(left.shape[1], -1), self.shares.astype(np.float32), []
+        right, parts = right.reshape(left.shape[1], -1), []
         for rows in gen_batches(right.shape[1], max(64, _CELLS // len(left))):
             by_type = (left @ right[:, rows]).reshape(menus.shape[1], len(shares), -1)
             parts.append(np.einsum("mcn,cn->mn", by_type, shares[:, rows]))
@@ -77,23 +95,42 @@ class LatentClassLogit:
 
     def totals_by_report(self, menus: Array, table: Array) -> Array:
         """Sum ``transitions * table`` over starts, for every menu; shape (u, n_menus, n)."""
-        choices = np.moveaxis(self._choices(menus), -1, 0).reshape(*menus.shape, -1)
+        choices, shares = self._choices(menus)
+        choices = np.moveaxis(choices, -1, 0).reshape(*menus.shape, -1)
         by_start = (self.start[:, None] * table).swapaxes(0, 1).astype(np.float32)
-        shares, parts = self.shares.astype(np.float32)[:, None], []
+        shares, parts = shares[:, None], []
         for rows in gen_batches(table.shape[-1], max(64, _CELLS // choices[:, 0].size)):
             right = shares[..., rows] * by_start[:, None, :, rows]
             parts.append(choices @ right.reshape(len(menus), choices.shape[-1], -1))
         return np.concatenate(parts, axis=2)
 
-    def _appeal(self, offers: Traced) -> Traced:
+    def _weighed(self, offers: Traced) -> Traced:
         """Weigh offers as people who misjudge probabilities do (Prelec, 1998)."""
         rarity = -ad.log(_EDGE + (1 - 2 * _EDGE) * offers * np.ones(1))
-        return self.sharpness * ad.exp(-self.elevation * ad.exp(self.curvature * ad.log(rarity)))
+        return ad.exp(-self.elevation * ad.exp(self.curvature * ad.log(rarity)))
 
-    def _choices(self, menus: Array) -> Array:
-        """Give the choice of each type facing each menu; shape (n_menus, n_types, s, u)."""
-        friction = self.sharpness * self.rates[..., None] * self.move_cost
-        utility = (self._appeal(menus).T[:, None, None] - friction).astype(np.float32)
-        # With the levels first, the softmax runs along long contiguous axes.
-        utility = np.ascontiguousarray(np.moveaxis(utility, -1, 0))
-        return np.moveaxis(ad.softmax(np.maximum(utility, utility.max(axis=0) - 30)), 0, -1)
+    def _choices(self, menus: Array) -> tuple[Array, Array]:
+        """Give the choices of a few mixtures of the types, (m, c, s, u), and everyone's weights."""
+        spread, basis = np.linalg.eigh(self.shares @ self.shares.T / self.shares.shape[1])
+        basis = basis[:, spread > _RANK_ERROR**2]
+        mixtures = replace(self, shares=np.tile(basis, menus.shape[1]))
+        moves = mixtures.moves(np.repeat(menus, basis.shape[1], axis=1))
+        moves = np.moveaxis(moves, -1, 0).reshape(menus.shape[1], -1, len(menus), len(menus))
+        rounded = (moves + 1e-12).astype(np.float32) - np.float32(1e-12)  # no slow denormals
+        return rounded, (basis.T @ self.shares).astype(np.float32)
+
+
+def _single_steps(table: Traced) -> Traced:
+    """Pick from a table by start and end the moves one level up, and then those one level down."""
+    low = np.arange(table.shape[0] - 1)
+    return _pick(table, np.r_[low, low + 1], np.r_[low + 1, low])
+
+
+@ad.primitive
+def _pick(table: Array, starts: Array, ends: Array) -> tuple[Traced, ...]:
+    def spread(g: Array) -> Array:
+        full = np.zeros((*table.shape[:2], g.shape[-1]))
+        full[starts, ends] = g
+        return full
+
+    return table[starts, ends], spread

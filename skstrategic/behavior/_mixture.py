@@ -1,9 +1,8 @@
-"""The parameters of the latent-class logit: their prior, and their likelihood."""
+"""The likelihood of the latent-class logit, and a posterior over its parameters."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from itertools import combinations, permutations
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -11,40 +10,63 @@ from sklearn.linear_model import Ridge
 from sklearn.utils import gen_batches
 
 from .. import autodiff as ad
-from .._core.interfaces import LAPSE, SHARPEST
+from .._core.interfaces import LAPSE, ResponseDraw
 from .._core.sample import Sample
 from .._numerics.arrays import clip_features, one_hot
-from .._numerics.gaussian import Group, Posterior, Prior
+from .._numerics.embedding import Embedding
+from .._numerics.gaussian import Posterior, Prior
 from .._numerics.laplace import Quadratic, laplace
 from .._typing import Array, Traced
 from ._latent_class import LatentClassLogit
+from ._parameters import (
+    PINNED,
+    Costs,
+    Inputs,
+    Parameters,
+    hearing,
+    linear_start,
+    logit_at,
+    record_likelihood,
+    vague_beliefs,
+)
+from ._starts import Starts
 
-_NEVER = np.array([[14.0]])  # the log cost of a last type, who never react
 _MOST_SLOPES = 600
-_FEWEST_ROWS = 700  # for a rough first fit
 _FEWEST_MOVERS = 20  # for a move to count as observed
-_PINNED = 1e-3  # the prior spread of a parameter that the user has stated
-_PER_PERSON = ("start", "start_slopes", "tilt")
+_DEARER = 1.05  # than the dearest observed move, for another to count as a different one
+_BATCH_CELLS, _SMALLEST_BATCH, _LARGEST_BATCH = 40_000, 64, 1024  # to fit the processor's cache
+# Chance alone moves the log-likelihood by half for each parameter, so a search may end far sooner.
+_TOLERANCE, _TOLERANCE_EACH = 0.1, 0.015
+# When people change, a parameter moves by half its prior variance; those on features hardly do.
+_JUMP, _CREEP, _PER_PERSON = 0.5, 0.02, ("start_slopes", "start_controls", "tilt")
+_BLURRED = 2.0  # a log sharpness low enough for every cost to have a gradient
 
 
-@cache
-def _types(n_levels: int) -> tuple[Array, Array, float]:
-    """Give the types' normal quantiles, shapes that can bend their shares, and their gap."""
-    grid = np.linspace(-2.4, 2.4, max(13, 200 // n_levels**2))[:, None]
-    bends = np.hstack([grid**2 / 2, grid**3 / 3, np.sin(2 * grid), np.cos(2 * grid)])
-    return grid, bends, float(grid[1, 0] - grid[0, 0])
+class _Batch(NamedTuple):
+    """Logged rows, at these ``positions``, that all ``heard`` the same number of policies."""
+
+    positions: Array
+    people: Inputs
+    heard: list[Array]  # the offers of this round, and perhaps of those before it
+    reported: Array  # one-hot
+    recorded: Array | None  # one-hot, and all zero where no start is on record
+    weight: Array
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """A posterior over the logit's parameters, by Laplace's approximation."""
+    """A posterior over the logit's parameters, by Laplace's approximation.
 
-    base_cost: Array
-    cost_terms: list[str]
-    cost_design: Array
+    It is ``lagged`` once some people have been seen to act on earlier policies.
+    """
+
+    costs: Costs
     directions: Array | None
     prior: Prior
     posterior: Posterior
+    starts: Starts
+    tried_on: int = 0  # rows, when flexible starts were last on trial
+    lagged: bool = False
     unobserved_moves: Array | bool = False
 
     @classmethod
@@ -52,69 +74,59 @@ class Mixture:
         """Start from vague beliefs, or from a known cost matrix and sharpness."""
         n_levels, directions = sample.n_levels, _directions(sample)
         n_inputs = len(sample.features if directions is None else directions)
-        groups = {
-            "start": Group(n_levels, 2.0),
-            "start_slopes": Group(n_levels * n_inputs, 0.3, adaptive=True),
-            "tilt": Group(n_inputs, 0.1, adaptive=True),
-            "types": Group(4, 0.1, adaptive=True),
-            "skew": Group(1, 1.5),
-            "never": Group(1, 2.0, -3.0),
-            "never_tilt": Group(1, 1.0),
-            "spread": Group(1, 1.0, np.log(0.3)),
-            "sharpness": Group(1, 1.2, np.log(25)),
-            "elevation": Group(1, 0.1, adaptive=True),
-            "curvature": Group(1, 0.05, adaptive=True),
-        }
-        terms = _cost_terms(n_levels)
-        groups |= {name: group for name, (_, group) in terms.items()}
-        if cost is not None:
-            pinned = dict.fromkeys([*terms, "tilt", "elevation", "curvature"], 0.0)
-            pinned |= {"never": -15.0, "spread": -12.0}
-            groups |= {name: Group(groups[name].size, _PINNED, at) for name, at in pinned.items()}
-        if sharpness is not None:
-            groups["sharpness"] = Group(
-                1, _PINNED, -np.log(max(1 / sharpness - 1 / SHARPEST, 1e-9))
-            )
-        prior = Prior.of(groups)
-        base = 1 - np.eye(n_levels) if cost is None else cost
-        design = np.hstack([columns for columns, _ in terms.values()])
-        return cls(base[..., None], list(terms), design, directions, prior, prior.without_data())
+        costs, prior = vague_beliefs(n_levels, n_inputs, cost, sharpness)
+        starts = Starts(n_levels, Embedding.of(sample.features))
+        return cls(costs, directions, prior, prior.without_data(), starts)
+
+    @property
+    def hearing(self) -> Array:
+        """The shares of people who act on this round's policy, and on each earlier one."""
+        return np.ravel(hearing(self._likeliest)) if self.lagged else np.ones(1)
 
     def logit(self, features: Array) -> LatentClassLogit:
         """Describe these people at the likeliest parameters."""
-        return self._logit(self._inputs(features), *self._split(self.posterior.mean))
+        return self._logit(self._people(features), self._likeliest)
 
     def typical(self) -> LatentClassLogit:
         """Describe one person with average features."""
-        x = np.zeros((self.prior.groups["tilt"].size, 1))
-        return self._logit(x, *self._split(self.posterior.mean))
+        return self.logit(np.zeros((len(self.starts.embedding.quantiles), 1), np.float32))
 
-    def draws(self, n_pairs: int, rng: np.random.Generator) -> list["Mixture"]:
-        """Move the likeliest parameters to each of the posterior's draws."""
-        thetas = self.posterior.draws(n_pairs, rng)
-        return [replace(self, posterior=replace(self.posterior, mean=theta)) for theta in thetas]
+    def draws(
+        self, features: Array, logged: Sample, n_pairs: int, rng: np.random.Generator
+    ) -> list[ResponseDraw]:
+        """Describe some people, and some logged rows, at each of the posterior's draws."""
+        people, batches = self._people(features), self._batches(logged)
+        drawn = map(self._named, self.posterior.draws(n_pairs, rng))
+        return [ResponseDraw(self._logit(people, p), self._joint(batches, p)) for p in drawn]
 
     def transitions(self, sample: Sample) -> Array:
         """Give the probability of each start together with the logged report; shape (K, n)."""
-        parts = [
-            self.logit(part.features).transitions(part.offers)[:, part.level, np.arange(len(part))]
-            for part in self._batches(sample)
-        ]
-        return np.concatenate(parts, axis=1)
+        return self._joint(self._batches(sample), self._likeliest)
+
+    def record_likelihoods(self, sample: Sample) -> Array:
+        """Give the probability of each row's recorded start, given each true one; (K, n)."""
+        return record_likelihood(_recorded(sample), self._likeliest) * np.ones(sample.offers.shape)
 
     def log_likelihood(self, sample: Sample) -> float:
         """Sum the log-probabilities of the reported levels."""
         return float(np.log(self.transitions(sample).sum(axis=0) + LAPSE) @ sample.weight)
 
-    def fit(self, sample: Sample, far: bool = False, slack: float = 1.0) -> "Mixture":
-        """Learn from the rows; first roughly from a few, if the mode is expected to be ``far``."""
-        few = len(sample) // 4
-        start = self.fit(sample[:few], far, slack=3) if far and few >= _FEWEST_ROWS else self
-        # Chance alone moves the log-likelihood by half the number of parameters.
-        tolerance = slack * (0.1 + 0.015 * len(self.prior.mean))
-        measure = partial(self._measure, sample)
+    def with_starts(self, sample: Sample, rng: np.random.Generator) -> "Mixture":
+        """Fit the flexible starts, with the parameters held."""
+        linear, likelihood = np.empty((2, *sample.offers.shape))
+        for batch in self._batches(sample):
+            p, at = self._likeliest, batch.positions
+            linear[:, at] = linear_start(batch.people, p)
+            report = self._start_and_report(batch, p)[1]
+            likelihood[:, at] = report * record_likelihood(batch.recorded, p)
+        return replace(self, starts=self.starts.fit(sample, linear, likelihood, rng))
+
+    def with_mode(self, sample: Sample, slack: float = 1.0) -> "Mixture":
+        """Fit the parameters, with the flexible starts held."""
+        tolerance = slack * (_TOLERANCE + _TOLERANCE_EACH * len(self.prior.mean))
+        measure = partial(self._measure, self._batches(sample))
         prior, posterior = laplace(
-            measure, start.prior, start.posterior.mean, self._spreads, tolerance
+            measure, self.prior, self.posterior.mean, self._spreads, tolerance
         )
         return replace(self, prior=prior, posterior=posterior)
 
@@ -123,27 +135,28 @@ class Mixture:
 
         The log bounds their cost from below only, which a normal posterior cannot express.
         """
-        if self.prior.groups["cost"].spread == _PINNED:
+        if self.prior.groups["cost"].spread == PINNED:
             return self
-        cost, movers = self.typical().cost, np.zeros(self.base_cost.size)
-        for part in self._batches(sample[sample.incentivised]):
-            movers += (self.logit(part.features).transitions(part.offers) @ part.weight).ravel()
+        cost, movers = self.typical().cost, np.zeros(self.costs.base.size)
+        for batch in self._batches(sample[sample.incentivised]):
+            logit = self._logit(batch.people, self._likeliest)
+            movers += (logit.transitions(batch.heard[0]) @ batch.weight).ravel()
         dearest_first = np.argsort(-cost.ravel())
         enough = np.cumsum(movers[dearest_first]) >= min(_FEWEST_MOVERS, movers.sum() / 2)
         dearest = cost.ravel()[dearest_first[enough.argmax()]]
-        return replace(self, unobserved_moves=cost > 1.05 * dearest)
+        return replace(self, unobserved_moves=cost > _DEARER * dearest)
 
     def unsettled(self) -> "Mixture":
         """Keep what is known of where people start, and doubt what is known of their costs."""
-        jump, root = 0.5 * Prior.of(self.prior.groups).variance, self.posterior.root
+        jump, root = _JUMP * Prior.of(self.prior.groups).variance, self.posterior.root
         for name in _PER_PERSON:
-            jump[self.prior.slices[name]] = 0.02**2
+            jump[self.prior.slices[name]] = _CREEP**2
         precision = linalg.inv(root @ root.T + np.diag(jump))
         prior = replace(self.prior, mean=self.posterior.mean, joint_precision=precision)
         # Sharp choices would trap each cost just past the last person who refused to pay it.
         blurred, at = self.posterior.mean.copy(), self.prior.slices["sharpness"]
-        if self.prior.groups["sharpness"].spread != _PINNED:
-            blurred[at] = np.minimum(blurred[at], 2.0)
+        if self.prior.groups["sharpness"].spread != PINNED:
+            blurred[at] = np.minimum(blurred[at], _BLURRED)
         return replace(self, prior=prior, posterior=replace(self.posterior, mean=blurred))
 
     @property
@@ -158,52 +171,62 @@ class Mixture:
         ]
         return np.concatenate(spreads)
 
-    def _batches(self, sample: Sample) -> Iterator[Sample]:
-        size = int(np.clip(100_000 // self.base_cost.size, 128, 1024))
-        return (sample[rows] for rows in (gen_batches(len(sample), size) if len(sample) else []))
+    @property
+    def _likeliest(self) -> Parameters:
+        return self._named(self.posterior.mean)
 
-    def _inputs(self, features: Array) -> Array:
-        return (
-            clip_features(features)
-            if self.directions is None
-            else self.directions @ clip_features(features)
+    def _named(self, theta: Array) -> Parameters:
+        return {name: theta[part, None] for name, part in self.prior.slices.items()}
+
+    def _joint(self, batches: list[_Batch], p: Parameters) -> Array:
+        joint = np.empty((len(self.costs.base), sum(len(batch.weight) for batch in batches)))
+        for batch in batches:
+            joint[:, batch.positions] = np.multiply(*self._start_and_report(batch, p))
+        return joint
+
+    def _people(self, features: Array, fold: Array | None = None) -> Inputs:
+        if self.directions is None:
+            x = self.starts.embedding.normal_scores(features)
+        else:
+            x = self.directions @ clip_features(features)
+        return Inputs(x, self.starts.controls(features), self.starts.offset(features, fold))
+
+    def _batches(self, sample: Sample) -> list[_Batch]:
+        """Cut the rows into batches that fit the cache, setting apart those that lag can touch."""
+        size, batches = (
+            int(np.clip(_BATCH_CELLS // self.costs.base.size, _SMALLEST_BATCH, _LARGEST_BATCH)),
+            [],
         )
+        changed = self.lagged & sample.offers_changed
+        for lags in np.unique(changed):
+            rows = np.flatnonzero(changed == lags)
+            for at in (rows[some] for some in gen_batches(len(rows), size)):
+                part = sample[at]
+                heard = part.heard[: None if lags else 1]
+                logged = heard, one_hot(part.level, part.n_levels), _recorded(part), part.weight
+                batches.append(_Batch(at, self._people(part.features, part.fold), *logged))
+        return batches
 
-    def _split(self, theta: Array) -> list[Array]:
-        return [theta[part, None] for part in self.prior.slices.values()]
+    def _logit(self, people: Inputs, p: Parameters) -> LatentClassLogit:
+        return replace(logit_at(people, self.costs, p), unobserved_moves=self.unobserved_moves)
 
-    def _logit(self, x: Array, *parts: Traced) -> LatentClassLogit:
-        p, n_levels = dict(zip(self.prior.slices, parts)), len(self.base_cost)
-        start = p["start"] + ad.project(ad.reshape(p["start_slopes"], (n_levels, len(x))), x)
-        tilt = ad.project(ad.reshape(p["tilt"], (1, len(x))), x)
-        log_cost = self.cost_design @ ad.concatenate(*(p[name] for name in self.cost_terms))
-        grid, bends, gap = _types(n_levels)
-        shares = ad.softmax(bends @ p["types"] - grid**2 / 2 + grid * tilt)
-        never = ad.sigmoid(p["never"] + p["never_tilt"] * tilt)
-        spread = ad.exp(ad.clip(p["spread"], None, 1.0))
-        power = ad.sigmoid(p["skew"])  # of Box and Cox: 0 makes costs lognormal, 1 normal
-        log_rates = ad.log(ad.clip(1 + power * spread * grid, 0.02, None)) / power
-        # Choices stay blurred enough to fill the gaps between neighbouring types.
-        own_blur = 1 / SHARPEST + ad.exp(-p["sharpness"])
-        blur = own_blur + 0.1 * gap * spread * ad.exp(p["cost"])
-        return LatentClassLogit(
-            start=ad.softmax(start),
-            shares=ad.concatenate(shares * (1 - never), never),
-            cost=self.base_cost * ad.reshape(ad.exp(log_cost), (n_levels, n_levels)),
-            rates=ad.exp(ad.concatenate(log_rates, _NEVER)),
-            sharpness=1 / blur,
-            own_sharpness=1 / own_blur,
-            elevation=ad.exp(p["elevation"]),
-            curvature=ad.exp(p["curvature"]),
-            unobserved_moves=self.unobserved_moves,
-        )
+    def _start_and_report(self, batch: _Batch, p: Parameters) -> tuple[Traced, Traced]:
+        """Give the probability of each start, and of the logged report from each; both (K, n)."""
+        logit = self._logit(batch.people, p)
+        reports = [(logit.moves(offers) * batch.reported).sum(axis=1) for offers in batch.heard]
+        if len(reports) == 1:
+            return logit.start, reports[0]
+        return logit.start, sum(share * each for share, each in zip(hearing(p), reports))
 
-    def _measure(self, sample: Sample, theta: Array) -> Quadratic:
+    def _measure(self, batches: list[_Batch], theta: Array) -> Quadratic:
         """Sum the rows' scores; their outer products estimate the Fisher information."""
         value, gradient, information = 0.0, np.zeros(len(theta)), np.zeros((len(theta),) * 2)
-        for part in self._batches(sample):
+        for part in batches:
             log_likelihoods = partial(self._log_likelihoods, part)
-            values, gradients = ad.value_and_row_grads(log_likelihoods, *self._split(theta))
+            values, gradients = ad.value_and_row_grads(
+                log_likelihoods, *self._named(theta).values()
+            )
+            gradients = [np.broadcast_to(g, (len(g), len(values))) for g in gradients]
             scores = np.concatenate(gradients, dtype=np.float32)
             scores += 1e-15  # rounds away denormal numbers, which are slow
             root = np.sqrt(part.weight, dtype=np.float32)
@@ -214,38 +237,15 @@ class Mixture:
         information[np.diag_indices(len(theta))] *= 1 + 2e-5  # outweighs float32 rounding
         return Quadratic(theta, value, gradient, information)
 
-    def _log_likelihoods(self, sample: Sample, *parts: Traced) -> Traced:
-        joint = self._logit(self._inputs(sample.features), *parts).transitions(sample.offers)
-        reported = one_hot(sample.level, sample.n_levels)
-        return ad.log(ad.inner(joint.sum(axis=0), reported) + LAPSE)
+    def _log_likelihoods(self, batch: _Batch, *parts: Traced) -> Traced:
+        p = dict(zip(self.prior.slices, parts))
+        start, report = self._start_and_report(batch, p)
+        return ad.log(ad.inner(start * record_likelihood(batch.recorded, p), report + LAPSE))
 
 
-def _cost_terms(n_levels: int) -> dict[str, tuple[Array, Group]]:
-    """Write the log cost of each move as a power of its length, plus departures from that.
-
-    The departures have adaptive priors: they vanish on an even ladder, and take over where
-    the levels have no order.
-    """
-    start, end = np.divmod(np.arange(n_levels**2), n_levels)
-    length = np.log(np.maximum(np.abs(end - start), 1) / np.sqrt(n_levels - 1))
-    levels = range(n_levels)
-    columns: dict[str, tuple[list[Array], float, float, bool]] = {
-        "cost": ([np.ones(len(start))], 1.0, np.log(0.9 / np.sqrt(n_levels - 1)), False),
-        "power": ([length], 0.5, 1.0, False),
-        "bend": ([length**2], 0.1, 0.0, False),
-        "down": ([end < start], 0.7, 0.0, False),
-        "ends": ([start == k for k in levels] + [end == k for k in levels], 0.1, 0.0, True),
-    }
-    if n_levels <= 12:
-        pairs = [np.isin(start, pair) & np.isin(end, pair) for pair in combinations(levels, 2)]
-        columns["pairs"] = (pairs, 0.15, 0.0, True)
-    if n_levels <= 6:
-        moves = [(start == s) & (end == u) for s, u in permutations(levels, 2)]
-        columns["moves"] = (moves, 0.1, 0.0, True)
-    return {
-        name: (np.array(c, float).T, Group(len(c), spread, mean, adaptive))
-        for name, (c, spread, mean, adaptive) in columns.items()
-    }
+def _recorded(sample: Sample) -> Array | None:
+    known = (sample.start_level >= 0).any()
+    return one_hot(sample.start_level, sample.n_levels) if known else None
 
 
 def _directions(sample: Sample) -> Array | None:

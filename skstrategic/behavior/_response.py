@@ -6,16 +6,18 @@ import numpy as np
 from sklearn.base import clone
 
 from .._core.goodness import reports_depart
-from .._core.interfaces import Response, ResponseModel
+from .._core.interfaces import Response, ResponseDraw, ResponseModel
 from .._core.sample import Sample
 from .._typing import Array
 from ._choice_mixture import ChoiceMixture
 from ._correction import fit_correction
 from ._mixture import Mixture
 from ._reweighted import ReportModel, Reweighted
+from ._trials import refitted
 
 _USUAL_ROWS, _MOST_ROWS = 12_000, 40_000
 _MOST_CELLS = 15_000_000  # each row costs a table of K by K
+_CHECKED_ROWS = 4096
 _STAGES = 4  # in which a pooled log is replayed, since people may have changed within it
 # A change of costs must raise the log-likelihood by this much, plus this much for each row.
 _EVIDENCE, _EVIDENCE_PER_ROW = 15, 0.02
@@ -43,6 +45,11 @@ class MixtureResponse(ResponseModel):
         return max(self.regimes)
 
     @property
+    def hearing(self) -> Array:
+        """The shares of people who act on this round's policy, and on each earlier one."""
+        return self.mixture.hearing
+
+    @property
     def mixture(self) -> Mixture:
         """How people behave now."""
         return self.regimes[self.since]
@@ -54,24 +61,27 @@ class MixtureResponse(ResponseModel):
         described.cost_ = typical.move_cost
         described.sharpness_ = typical.sharpness.item()
         described.never_react_ = typical.shares[-1].item()
+        described.one_step_ = typical.myopic.item()
+        described.step_failure_ = typical.failure.item()
+        described.lag_ = float(1 - self.hearing[0])
         described.corrected_ = self.correction is not None
         return described
 
     def fit(self, sample: Sample, rng: np.random.Generator) -> "MixtureResponse":
         """Fit the mixture and, unless its costs were stated, try a correction."""
-        model = self.fit_mixture(sample)
+        model = self.fit_mixture(sample, rng)
         if self.stated.cost is not None:
             return model
         current = model.current(sample)
-        reports = model.reports(current.offers, current.features)
+        reports = model.logged_reports(current)
         return replace(model, correction=fit_correction(reports, current, rng))
 
-    def fit_mixture(self, sample: Sample) -> "MixtureResponse":
+    def fit_mixture(self, sample: Sample, rng: np.random.Generator) -> "MixtureResponse":
         """Take in the rounds that are new, oldest first."""
         rounds, model = np.unique(sample.round), self
         new = rounds[rounds >= min(self.n_rounds, rounds[-1])]
-        for stage in np.array_split(new, min(len(new), _STAGES)):
-            model = model._updated(model.current(sample, stage[-1]), int(stage[0]))
+        for stage in np.array_split(new, min(len(new), self._stages(sample, new))):
+            model = model._updated(model.current(sample, stage[-1]), int(stage[0]), rng)
         current = model.current(sample)
         regimes = model.regimes | {model.since: model.mixture.with_observed_moves(current)}
         remembered = np.unique(model._regime_of(rounds)).tolist()
@@ -87,10 +97,11 @@ class MixtureResponse(ResponseModel):
         logit = self.mixture.logit(features)
         return logit if self.correction is None else Reweighted(logit, self.correction, features)
 
-    def draws(self, n_pairs: int, rng: np.random.Generator) -> list[ResponseModel]:
+    def draws(
+        self, features: Array, logged: Sample, n_pairs: int, rng: np.random.Generator
+    ) -> list[ResponseDraw]:
         """Draw the last regime's mixture, without the correction."""
-        mixtures = self.mixture.draws(n_pairs, rng)
-        return [MixtureResponse(self.stated, self.regimes | {self.since: m}) for m in mixtures]
+        return self.mixture.draws(features, logged, n_pairs, rng)
 
     def logged_transitions(self, sample: Sample) -> Array:
         """Ask each row's own regime."""
@@ -99,23 +110,35 @@ class MixtureResponse(ResponseModel):
             joint[:, regime == since] = self.regimes[since].transitions(sample[regime == since])
         return joint
 
+    def record_likelihoods(self, sample: Sample) -> Array:
+        """Allow for records that are stale."""
+        return self.mixture.record_likelihoods(sample)
+
+    def _stages(self, sample: Sample, new: Array) -> int:
+        """Take new rounds in one go if the last of them went as predicted."""
+        latest = sample[np.flatnonzero(sample.round == new[-1])[:_CHECKED_ROWS]]
+        steady = self.n_rounds and not reports_depart(self.logged_reports(latest), latest)
+        return 1 if steady else _STAGES
+
     def _regime_of(self, rounds: Array) -> Array:
         firsts = np.array(sorted(self.regimes))
         return firsts[np.maximum(np.searchsorted(firsts, rounds, side="right") - 1, 0)]
 
-    def _updated(self, sample: Sample, first_new: int) -> "MixtureResponse":
+    def _updated(
+        self, sample: Sample, first_new: int, rng: np.random.Generator
+    ) -> "MixtureResponse":
         """Refit; in a new regime, if no one set of costs explains both old rounds and new."""
         old, before = sample[sample.round < first_new], self.mixture
-        pooled = before.fit(sample, far=len(old) < 0.6 * len(sample))
+        pooled = refitted(before, sample, rng)
         # Among several new rounds, a change may have come part of the way through.
         since = (first_new + int(sample.round.max()) + 1) // 2
         latest = sample[sample.round >= since]
         if (
             len(latest)
             and old.incentivised.any()
-            and reports_depart(self.reports(latest.offers, latest.features), latest)
+            and reports_depart(self.logged_reports(latest), latest)
         ):
-            fresh = before.unsettled().fit(latest)
+            fresh = refitted(before.unsettled(), latest, rng)
             apart = before.log_likelihood(old) + fresh.log_likelihood(latest)
             gain = apart - pooled.log_likelihood(old + latest)
             if gain > _EVIDENCE + _EVIDENCE_PER_ROW * latest.count():

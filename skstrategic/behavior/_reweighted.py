@@ -21,6 +21,10 @@ class ReportModel(Protocol):
     def sees_people(self) -> bool:
         """Whether anything but the offers matters."""
 
+    @property
+    def slow(self) -> bool:
+        """Whether it takes too long to be asked about every menu for many people."""
+
     def __call__(self, offers: Traced, features: Array, logit: Traced) -> Traced:
         """Give the probabilities, (u, n), perhaps by adjusting the ``logit``'s."""
 
@@ -45,6 +49,11 @@ class Reweighted:
     def move_cost(self) -> Array:
         """The logit's cost of each move; shape (s, u)."""
         return self.logit.move_cost
+
+    @property
+    def slow(self) -> bool:
+        """Whether the report model is."""
+        return self.reports.slow
 
     def __getitem__(self, rows: Array | slice) -> "Reweighted":
         return Reweighted(self.logit[rows], self.reports, take(self.features, rows))

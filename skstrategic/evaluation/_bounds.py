@@ -14,6 +14,9 @@ from .._numerics.gaussian import errors
 from .._typing import Array
 
 _DRAWS = 16
+_NEAREST_SHARE, _FEWEST_NEAREST = 20, 100  # misfit is judged on one row in so many, or this many
+_CHANCE = 1.5  # standard errors of that misfit, which the normal interval already counts
+_BLIND_SPREADS = 2  # of the outcome, by which one never measured may differ from its forecast
 
 
 class Bounds(NamedTuple):
@@ -50,7 +53,7 @@ def bounds(
     below, above = np.maximum(-novelty * worst, -costlier), np.maximum(novelty * utmost, costlier)
     # An outcome never measured might be off by the effect's size and the outcomes' spread.
     blind = best.transitions(offers).sum(axis=0) * _unmeasured(model, sample, offers, overlap)
-    stakes = np.abs(best.gain).max(axis=0) + 2 * model.outcome.scale
+    stakes = np.abs(best.gain).max(axis=0) + _BLIND_SPREADS * model.outcome.scale
     unsupported = np.maximum(novelty, blind.sum(axis=0))
     return Bounds(below, above, _blur(best, offers), blind * stakes, unsupported)
 
@@ -68,22 +71,22 @@ def misfit(model: ValueModel, sample: Sample, offers: Array, most: int) -> float
     current = np.flatnonzero(sample.round >= model.response.since)
     distance = (offers - sample.offers).std(axis=0)[current]
     nearest = current[np.argsort(distance, kind="stable")]
-    nearest = nearest[: min(max(len(current) // 20, 100), most)]
+    nearest = nearest[: min(max(len(current) // _NEAREST_SHARE, _FEWEST_NEAREST), most)]
     if len(nearest) < 2:
         return 0.0
     sample = sample[nearest]
     forecast = model.forecast(sample)
-    transitions = forecast.transitions(sample.offers) + 1e-12
+    transitions = model.logged_transitions(forecast, sample) + 1e-12
     expected = transitions.sum(axis=0)
     worth = (transitions * forecast.rewards(offers[:, nearest])).sum(axis=0) / expected
     misses = ((one_hot(sample.level, len(offers)) - expected) * worth).sum(axis=0)
     mean, error = mean_and_error(misses, sample.weight)
-    return max(abs(mean) - 1.5 * error, 0)
+    return max(abs(mean) - _CHANCE * error, 0)
 
 
 def _unmeasured(model: ValueModel, sample: Sample, offers: Array, overlap: Overlap) -> Array:
     """Give the weight that the value puts, at each level, on an arm that was never tried."""
-    never_untreated, never_treated = overlap.untried(sample.features, len(offers))
+    never_untreated, never_treated = overlap.untried(sample.features)
     if model.problem.counts_baseline:
         return (1 - offers) * never_untreated + offers * never_treated
     return offers * (never_untreated | never_treated)

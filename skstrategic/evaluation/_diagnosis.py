@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._core.sample import Sample
 from .._estimation.incentives import fit_incentive_overlap
-from .._estimation.overlap import RARE, fit_overlap
+from .._estimation.overlap import fit_overlap
 from .._io.schema import Schema
 from .._numerics.arrays import at_level
 from .._numerics.fitting import one_thread
@@ -112,10 +112,10 @@ def diagnose(
     log = EvaluationSample.read(X, y, options)
     sample, rng = log.sample, np.random.default_rng(log.seed)
     with one_thread():
-        overlap = fit_overlap(sample, options.problem(log.schema), rng)
+        overlap = fit_overlap(sample, (0, 0), options.problem(log.schema), rng)
         tried = fit_incentive_overlap(sample, rng)
-    untried = overlap.untried(sample.features, sample.n_levels).any(axis=0)
-    randomised = np.abs(sample.propensity - 0.5) < 0.5 - RARE
+    untried = overlap.untried(sample.features).any(axis=0)
+    randomised = (sample.propensity > 0) & (sample.propensity < 1)
     return Diagnosis(
         randomised=float(sample.mean(randomised)),
         effect_identified=float(1 - sample.mean(at_level(untried, sample.level))),

@@ -14,7 +14,14 @@ from .._core.value import expected_value
 from .._estimation.incentives import IncentiveOverlap
 from .._estimation.overlap import Overlap
 from .._estimation.value_model import ValueModel, forecast_size
-from .._numerics.arrays import at_level, clip_features, mean_and_error, one_hot, resampled
+from .._numerics.arrays import (
+    at_level,
+    clip_features,
+    design_effect,
+    mean_and_error,
+    one_hot,
+    resampled,
+)
 from .._typing import Array
 from ._bounds import Bounds, bounds, misfit, posterior_errors
 
@@ -34,7 +41,7 @@ class Estimate:
     """A value and its uncertainty, in parts that can be paired with another policy's."""
 
     terms: Array  # one per row; their weighted mean is the value
-    weight: Array
+    sample: Sample
     errors: Array  # one per draw from the posterior
     bounds: Bounds
     misfit: float
@@ -42,19 +49,23 @@ class Estimate:
     @property
     def value(self) -> float:
         """The estimate itself."""
-        return float(np.average(self.terms, weights=self.weight))
+        return float(np.average(self.terms, weights=self.sample.weight))
 
     def interval(self, confidence_level: float) -> tuple[float, float]:
         """Add the bounds to a normal interval."""
-        value, noise = mean_and_error(self.terms, self.weight)
-        chance = norm.ppf((1 + confidence_level) / 2) * np.sqrt(noise**2 + np.mean(self.errors**2))
+        weight, person = self.sample.weight, self.sample.person
+        value, noise = mean_and_error(self.terms, weight)
+        # The models took the rows for independent too, so clusters widen their share alike.
+        clustering = design_effect(self.terms, weight, person) if person.any() else 1
+        variance = clustering * (noise**2 + np.mean(self.errors**2))
+        chance = norm.ppf((1 + confidence_level) / 2) * np.sqrt(variance)
         below, above = (chance + self.misfit + margin for margin in self.bounds.margins)
         return float(value - below), float(value + above)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         terms, errors = self.terms - other.terms, self.errors - other.errors
         bounds = self.bounds - other.bounds
-        return Estimate(terms, self.weight, errors, bounds, self.misfit + other.misfit)
+        return Estimate(terms, self.sample, errors, bounds, self.misfit + other.misfit)
 
 
 class Diagnostics(NamedTuple):
@@ -85,7 +96,7 @@ class Evaluator:
         for positions, model in self.folds:
             for at in (positions[rows] for rows in gen_batches(len(positions), size)):
                 terms[at], weights[:, at], reported[:, at] = self._terms(model, at, offers[:, at])
-        estimate = Estimate(terms, sample.weight, *self._uncertainty(offers, with_errors))
+        estimate = Estimate(terms, sample, *self._uncertainty(offers, with_errors))
         treated = float(sample.mean((reported * offers).sum(axis=0)))
         needed = weights[1:] if self.folds[0].model.problem.baseline_known else weights
         total, squares = (np.sum(needed**power @ sample.weight) for power in (1, 2))
@@ -104,18 +115,24 @@ class Evaluator:
         forecast = model.forecast(rows, outcomes)
         transitions = forecast.transitions(offers)
         reported, offer = transitions.sum(axis=0), at_level(offers, rows.level)
-        logged = at_level(forecast.transitions(rows.offers).sum(axis=0), rows.level)
+        logged = at_level(model.logged_transitions(forecast, rows).sum(axis=0), rows.level)
         if (earlier := rows.round < model.response.since).any():
             logged[earlier] = model.response.logged_transitions(rows[earlier]).sum(axis=0)
         arm = np.where(rows.treatment, rows.propensity, 1 - rows.propensity) * self.arrival[at]
         weight = at_level(reported, rows.level) / ((logged + LAPSE) * arm + 1e-12)
         weight = np.minimum(weight, _HEAVIEST)
-        weight *= rows.observed & (rows.treatment | (not problem.baseline_known))
+        weight *= rows.treatment | (not problem.baseline_known)
         counted = np.where(rows.treatment, offer, problem.counts_baseline - offer)
+        weight *= rows.observed_since(model.outcome.since) / self._current(model, rows)
         correction = weight * counted * np.nan_to_num(model.residuals(rows, outcomes))
         value = expected_value(transitions, offers, forecast.gain, forecast.baseline)
         by_arm = weight * offer * np.array([~rows.treatment, rows.treatment])
         return value + correction, by_arm, reported
+
+    def _current(self, model: ValueModel, rows: Sample) -> Array:
+        """Give the share of the log that is from since each row's arm last changed."""
+        shares = [self.sample.mean(self.sample.round >= first) for first in model.outcome.since]
+        return np.take(shares, rows.treatment.astype(int)) + 1e-12
 
     def _uncertainty(self, offers: Array, with_errors: bool) -> tuple[Array, Bounds, float]:
         """Work out the posterior's errors, the bounds and the misfit on a sample of each fold."""

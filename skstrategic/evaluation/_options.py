@@ -34,6 +34,7 @@ class Options:
     confidence_level: float = 0.95
     random_state: Any = 0
     n_jobs: int | None = None
+    faking: float | None = None
 
     def __post_init__(self) -> None:
         check_params(**{name: value for name, value in vars(self).items() if value is not None})
@@ -44,7 +45,7 @@ class Options:
         task: dict[str, Any] = _TASK | {
             name: v for name in _TASK if (v := getattr(self, name)) is not None
         }
-        return Problem(Constraints(schema.groups), **task)
+        return Problem(Constraints(schema.groups), **task, faking=self.faking)
 
     def with_task_of(self, policies: list[Any], X: Any) -> "Options":
         """Take the cost, objective and untreated outcome from the learners among the policies."""

@@ -64,6 +64,7 @@ def policy_value(
     cost: float | str | None = None,
     objective: str | None = None,
     untreated_outcome: float | None = None,
+    faking: float | None = None,
     cate_estimator: Any = None,
     behavior_model: Any = None,
     cv: Any = 2,
@@ -73,8 +74,8 @@ def policy_value(
 ) -> PolicyValue:
     """Estimate a policy's value once people have responded to it.
 
-    Response and effect models are fitted on all folds but one and used on that one, and
-    the effect is corrected doubly robustly. The policy's own models play no part.
+    The response is fitted on the log. The effect is fitted on all folds but one, used on that one,
+    and corrected doubly robustly. The policy's own models play no part.
 
     Parameters
     ----------
@@ -96,13 +97,16 @@ def policy_value(
         What treating adds, or the mean outcome. None takes a learner's, or else ``"effect"``.
     untreated_outcome : float, default=None
         The outcome of everyone untreated, if it is known. None takes a learner's.
+    faking : float, default=None
+        Ask what the policy is worth if this share of every move is faked: 0 is improving, and 1
+        changes only the report. None learns the share, and counts the doubt about it.
     cate_estimator : EconML estimator, default=None
         The evaluator's own model of the effect, as in :class:`StrategicPolicyLearner`.
     behavior_model : classifier, default=None
         The evaluator's own model of the response, as in :class:`StrategicPolicyLearner`.
     cv : int, splitter or iterable, default=2
-        The folds for cross-fitting. Every row must be in exactly one test set. For folds by
-        group, pass ``list(GroupKFold().split(X, groups=...))``.
+        The folds for cross-fitting. Every row must be in exactly one test set. A number keeps
+        the rows of each ``person_id`` together.
     confidence_level : float, default=0.95
         The coverage of the intervals.
     random_state : int, RandomState or Generator, default=0
@@ -127,12 +131,14 @@ def policy_value(
     """
     column, task = (manipulable, levels, cutpoints), (cost, objective, untreated_outcome)
     models = cate_estimator, behavior_model
-    options = Options(*column, *task, *models, cv, confidence_level, random_state, n_jobs)
-    return _values([policy], X, y, options)[0]
+    options = Options(*column, *task, *models, cv, confidence_level, random_state, n_jobs, faking)
+    return _values([policy], X, y, options, -1)[0]
 
 
-def compare_policies(policies: Mapping[str, Any], X: Any, y: Any, **options: Any) -> pd.DataFrame:
-    """Value several policies with one evaluator, each paired with the policy that was logged.
+def compare_policies(
+    policies: Mapping[str, Any], X: Any, y: Any, *, baseline: Any = "logged", **options: Any
+) -> pd.DataFrame:
+    """Value several policies with one evaluator, and give their paired gains over one of them.
 
     Parameters
     ----------
@@ -142,6 +148,9 @@ def compare_policies(policies: Mapping[str, Any], X: Any, y: Any, **options: Any
         People, with the level they reported.
     y : dataframe
         Their log.
+    baseline : str, default="logged"
+        The name of the policy that gains are measured from, such as the incumbent's. By default
+        they are from the offers that were logged, pilot and all.
     **options : dict
         The keyword arguments of :func:`policy_value`.
 
@@ -165,6 +174,10 @@ def compare_policies(policies: Mapping[str, Any], X: Any, y: Any, **options: Any
         raise ValueError(
             "policies must be a dict from names to policies, with none named 'logged'."
         )
+    names = [*policies, "logged"]
+    if baseline not in names:
+        raise ValueError(f"baseline={baseline!r} must be the name of a policy, one of {names}.")
+    results = _values(list(policies.values()), X, y, Options(**options), names.index(baseline))
     rows = [
         {"value": r.value, "low": r.interval[0], "high": r.interval[1]}
         | {"gain": r.gain, "gain_low": r.gain_interval[0], "gain_high": r.gain_interval[1]}
@@ -172,33 +185,34 @@ def compare_policies(policies: Mapping[str, Any], X: Any, y: Any, **options: Any
             name: getattr(r, name)
             for name in ("share_treated", "overlap", "effective_sample_size", "unsupported")
         }
-        for r in _values(list(policies.values()), X, y, Options(**options))
+        for r in results
     ]
-    return pd.DataFrame(rows, pd.Index([*policies, "logged"], name="policy"))
+    return pd.DataFrame(rows, pd.Index(names, name="policy"))
 
 
-def _values(policies: list[Any], X: Any, y: Any, options: Options) -> list[PolicyValue]:
-    """Value each policy, and last the logged one."""
+def _values(
+    policies: list[Any], X: Any, y: Any, options: Options, baseline: int
+) -> list[PolicyValue]:
+    """Value each policy, and last the logged one; ``baseline`` is a position among them."""
     check_params(confidence_level=options.confidence_level)
     options = options.with_task_of(policies, X).with_column_of(policies, X)
     log = EvaluationSample.read(X, y, options)
     offers = [log.offers(policy) for policy in policies]
     with one_thread():
         evaluator = log.cross_fitted(options)
-        logged = evaluator.estimate(log.sample.offers)
-        results = [*(evaluator.estimate(each) for each in offers), logged]
-    level = options.confidence_level
-    return [_result(log, estimate, found, logged[0], level) for estimate, found in results]
+        results = [evaluator.estimate(each) for each in [*offers, log.sample.offers]]
+    base, level = results[baseline][0], options.confidence_level
+    return [_result(log, estimate, found, base, level) for estimate, found in results]
 
 
 def _result(
-    log: EvaluationSample, estimate: Estimate, found: Diagnostics, logged: Estimate, level: float
+    log: EvaluationSample, estimate: Estimate, found: Diagnostics, base: Estimate, level: float
 ) -> PolicyValue:
-    gain, labels = estimate - logged, pd.Index(log.schema.levels.labels, name="level")
+    gain, labels = estimate - base, pd.Index(log.schema.levels.labels, name="level")
     return PolicyValue(
         estimate.value,
         estimate.interval(level),
         gain.value,
-        (0.0, 0.0) if estimate is logged else gain.interval(level),
+        (0.0, 0.0) if estimate is base else gain.interval(level),
         **found._asdict() | {"level_mix": pd.Series(log.schema.summed(found.level_mix), labels)},
     )

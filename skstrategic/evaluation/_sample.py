@@ -5,12 +5,16 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._core.problem import Problem
+from .._core.constraints import Constraints
+from .._core.interfaces import OutcomeModel, ResponseModel
 from .._core.sample import Sample
+from .._estimation.buffer import most_useful_first
 from .._estimation.incentives import fit_incentive_overlap
+from .._estimation.logging_policy import with_published
 from .._estimation.models import ModelChoice, check_arms
 from .._estimation.overlap import fit_overlap
 from .._estimation.value_model import ValueModel
@@ -53,7 +57,12 @@ class EvaluationSample:
         if pieces.max() > 1:
             order = rng.permutation(np.repeat(order, pieces[order]))
             sample = replace(sample, weight=sample.weight / pieces)
-        return cls(schema, table, sample[order], order, log.kept, new_seed(rng))
+        sample = sample[order]
+        apart = (pieces[order] > 1) & (sample.person == 0)
+        sample = replace(sample, fold=np.where(apart, rng.random(len(order)), sample.fold))
+        with one_thread():
+            sample = with_published(sample, None, [], Constraints(schema.groups), rng)[0]
+        return cls(schema, table, sample, order, log.kept, new_seed(rng))
 
     @classmethod
     def read(
@@ -77,14 +86,13 @@ class EvaluationSample:
 
     def folds(self, cv: Any) -> list[tuple[Array, Array]]:
         """Give pairs of positions in the sample, to fit on and to estimate on."""
-        if isinstance(cv, Integral | None):  # the sample is already shuffled
-            return list(check_cv(2 if cv is None else cv).split(self.order))
+        if isinstance(cv, Integral | None):
+            group = pd.factorize(self.sample.fold)[0]  # in the sample's own random order
+            parts = check_cv(2 if cv is None else cv).split(np.arange(group.max() + 1))
+            return [(_among(group, train), _among(group, test)) for train, test in parts]
         source = np.flatnonzero(self.kept)[self.order]
         splits = check_cv(cv).split(np.arange(len(self.kept)))
-        folds = [
-            (np.flatnonzero(np.isin(source, train)), np.flatnonzero(np.isin(source, test)))
-            for train, test in splits
-        ]
+        folds = [(_among(source, train), _among(source, test)) for train, test in splits]
         tested = np.concatenate([np.zeros(0, int), *(test for _, test in folds)])
         apart = all(len(train) and not np.isin(train, test).any() for train, test in folds)
         if not apart or not np.array_equal(np.sort(tested), np.arange(len(source))):
@@ -94,30 +102,42 @@ class EvaluationSample:
             )
         return [(train, test) for train, test in folds if len(test)]
 
-    def evaluator(self, folds: list[Fold], problem: Problem, since: int) -> Evaluator:
-        """Measure what the log supports, around models that are already fitted."""
+    def evaluator(self, folds: list[Fold], model: ValueModel) -> Evaluator:
+        """Measure what the log supports, since the last changes that ``model`` found."""
         sample, rng = self.sample, np.random.default_rng(self.seed)
-        overlap = fit_overlap(sample, problem, rng)
-        tried = fit_incentive_overlap(sample[sample.round >= since], rng)
+        overlap = fit_overlap(sample, model.outcome.since, model.problem, rng)
+        tried = fit_incentive_overlap(sample[sample.round >= model.response.since], rng)
         return Evaluator(sample, folds, overlap, tried, arrival_probability(sample))
 
+    def response(self, choice: ModelChoice) -> tuple[ResponseModel, Array]:
+        """Fit the response, which cross-fits its own flexible part; also infer the starts."""
+        rows = self.sample[most_useful_first(self.sample)]
+        response = choice.response(rows).fit(rows, np.random.default_rng(self.seed))
+        return response, response.start_posterior(self.sample)
+
     def cross_fitted(self, options: Options) -> Evaluator:
-        """Fit models on all folds but one, to be used on that one."""
+        """Fit the outcome model on all folds but one, to be used on that one."""
         sample, problem = self.sample, options.problem(self.schema)
         check_arms(sample, problem.untreated_outcome)
-        if len(sample) < _FEWEST_ROWS or not sample.observed.any():
+        if len(np.unique(sample.fold)) < _FEWEST_ROWS or not sample.observed.any():
             raise ValueError(
                 f"y has {len(sample)} rows and {sample.observed.sum()} known outcomes, too few to "
-                "value a policy. Pass a longer log, or wait for its outcomes."
+                "value a policy, or of too few people. Pass a longer log, or wait for its outcomes."
             )
         choice = ModelChoice.of(self.schema, options.behavior_model, options.cate_estimator)
         training, tests = zip(*self.folds(options.cv))
-        models = Parallel(n_jobs=options.n_jobs)(
-            delayed(_fit)(choice, sample[rows], problem, self.seed + i)
-            for i, rows in enumerate(training)
+        response, start = self.response(choice)
+        outcomes = Parallel(n_jobs=options.n_jobs)(
+            delayed(_fit)(choice.outcome(sample, problem), sample[at], start[:, at], self.seed + i)
+            for i, at in enumerate(training)
         )
-        since = max(model.response.since for model in models)
-        return self.evaluator([Fold(*pair) for pair in zip(tests, models)], problem, since)
+        models = [ValueModel.of(problem, response, outcome, sample) for outcome in outcomes]
+        latest = max(models, key=lambda model: model.outcome.since)
+        return self.evaluator([Fold(*pair) for pair in zip(tests, models)], latest)
+
+
+def _among(labels: Array, wanted: Array) -> Array:
+    return np.flatnonzero(np.isin(labels, wanted))
 
 
 def _check_banded(policy: Any, table: Table, column: BandColumn) -> None:
@@ -138,9 +158,9 @@ def _check_banded(policy: Any, table: Table, column: BandColumn) -> None:
         )
 
 
-def _fit(choice: ModelChoice, sample: Sample, problem: Problem, seed: int) -> ValueModel:
+def _fit(model: OutcomeModel, sample: Sample, start: Array, seed: int) -> OutcomeModel:
     with one_thread():
-        return choice.fit(sample, problem, np.random.default_rng(seed))
+        return model.fit(sample, start, np.random.default_rng(seed))
 
 
 def _matching(policy: Schema, log: Schema) -> Array:

@@ -100,13 +100,12 @@ class PolicyScorer:
         sample, self._problem = log.sample, options.problem(log.schema)
         check_arms(sample, untreated_outcome)
         self._choice = ModelChoice.of(log.schema, behavior_model, cate_estimator)
-        with one_thread():
-            rng = np.random.default_rng(log.seed)
-            self._response = self._choice.response(sample).fit(sample, rng)
-            self._start = self._response.start_posterior(sample)
-            self._evaluator = log.evaluator([], self._problem, self._response.since)
         self._log, self._options, self._confidence_level = log, options, confidence_level
         self._outcomes: dict[bytes, OutcomeModel] = {}
+        with one_thread():
+            self._response, self._start = log.response(self._choice)
+            model = ValueModel.of(self._problem, self._response, self._without(np.zeros(0)), sample)
+            self._evaluator = log.evaluator([], model)
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Estimate a policy's value on one fold.

@@ -29,13 +29,19 @@ class Chooser:
     cost_spread: Any
     inert: float
     distortion: float
+    saturation: float
+    step_failure: float
 
     def __post_init__(self) -> None:
-        check_option("response", self.response, ("best", "softmax", "noisy"))
+        check_option(
+            "response", self.response, ("best", "softmax", "noisy", "stepwise", "straight")
+        )
         check_number("sharpness", self.sharpness, 0)
         check_number("utility_noise", self.utility_noise, 0)
         check_number("inert", self.inert, 0, 1)
         check_number("distortion", self.distortion, 0)
+        check_number("saturation", self.saturation, 0)
+        check_number("step_failure", self.step_failure, 0, 1)
         for name in ("sharpness", "distortion"):
             if getattr(self, name) == 0:
                 raise ValueError(f"{name}=0 would make people ignore offers. Use inert=1 for that.")
@@ -87,12 +93,31 @@ class Chooser:
         may be 1 in the last two. The result is (K, S, n).
         """
         stays = np.arange(len(offers))[:, None, None] == home
-        felt = self.perceive(offers)[:, None] + traits.whim
-        utility = felt[:, None] - (costs + _INERTIA * ~stays)[:, :, None] * traits.cost_factor
+        effort = (costs + _INERTIA * ~stays)[:, :, None] * traits.cost_factor
+        utility = self._edges(offers, stays)[:, :, None] + traits.whim[:, None] - effort
+        if self.response == "stepwise":
+            utility = np.where(_uphill(utility, stays[:, :, None]), utility, -np.inf)
         utility -= utility.max(axis=0)
         weight = np.exp(self.sharpness * utility) if self.response == "softmax" else utility == 0
         chosen = (weight / weight.sum(axis=0)).mean(axis=2)
+        if self.step_failure:
+            chosen = np.einsum(
+                "snau,asn->usn", _landings(len(offers), self.step_failure)[home], chosen
+            )
         return (1 - self.inert) * chosen + self.inert * stays
+
+    def _edges(self, offers: np.ndarray, stays: np.ndarray) -> np.ndarray:
+        """What each level's offer seems to add, up to a constant; shape (K, S or 1, n)."""
+        felt = self.perceive(offers)
+        if self.response == "straight":
+            height = np.arange(len(felt))[:, None] - (len(felt) - 1) / 2
+            felt = height * (height * felt).sum(axis=0) / np.sum(height**2)
+        if not self.saturation:
+            return felt[:, None]
+        edges = felt[:, None] - (felt[:, None] * stays).sum(axis=0)
+        return (
+            np.sign(edges) * np.expm1(-self.saturation * np.abs(edges)) / np.expm1(-self.saturation)
+        )
 
     def choose_from_every_rung(
         self, offers: np.ndarray, costs: np.ndarray, home: np.ndarray, traits: Traits
@@ -112,6 +137,22 @@ class Chooser:
             for rows in (slice(i, i + size) for i in range(0, n_people, size))
         ]
         return np.concatenate(blocks, axis=2)
+
+
+def _uphill(utility: np.ndarray, stays: np.ndarray) -> np.ndarray:
+    """Mark the levels that can be reached from home by steps that each pay."""
+    steps = np.diff(utility, axis=0, prepend=utility[:1])
+    above = stays.cumsum(axis=0) > 0
+    halts = np.where(above & ~stays, steps <= 0, steps >= 0).cumsum(axis=0)
+    return halts == (halts * stays).sum(axis=0)
+
+
+def _landings(n_levels: int, failure: float) -> np.ndarray:
+    """Give P(report) by start and aim, when people give up at their first failed step."""
+    way = np.arange(n_levels) - np.arange(n_levels)[:, None]
+    aim, made = way[:, :, None], way[:, None]
+    on_the_way = (aim * made >= 0) & (np.abs(made) <= np.abs(aim))
+    return on_the_way * (1 - failure) ** np.abs(made) * np.where(made == aim, 1, failure)
 
 
 def pick(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -42,10 +42,10 @@ class _Search:
     def __init__(self, crowd: Reference, objective: str, traits: Traits) -> None:
         self.crowd, self.traits = crowd, traits
         n_levels, _, n_people = crowd.effect.shape
-        self.effect = (crowd.effect * crowd.start).reshape(-1, n_people).T
+        self.effect = (crowd.effect * crowd.guess).reshape(-1, n_people).T
         self.untreated = None
         if objective == "outcome":
-            self.untreated = (crowd.untreated * crowd.start).reshape(-1, n_people).T
+            self.untreated = (crowd.untreated * crowd.guess).reshape(-1, n_people).T
         self.plan = np.zeros((n_people, n_levels))
         self.value = np.full(n_people, -np.inf)
 

@@ -1,7 +1,7 @@
 """A population that responds to policies and knows their true value."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -42,6 +42,9 @@ class Population:
         The mean effect of treatment, given a frame of the movable column and the fixed features.
     untreated : callable, default=None
         The mean outcome without treatment, given the same frame. None means 0.
+    own_start : array-like of shape (n_rows,), default=None
+        With a table of `features`, the position in `levels` at which each row really starts.
+        `start` is then only what the planner of :meth:`best_value` can tell from the features.
     manipulable : str, default="level"
         The name of the movable column.
     cutpoints : array-like, default=None
@@ -58,9 +61,11 @@ class Population:
     cost_spread : float or frozen scipy distribution, default=0.0
         Each person's costs are multiplied by a private factor: log-normal with median 1 and this
         standard deviation of the logarithm, or drawn from this distribution.
-    response : {"best", "softmax", "noisy"}, default="best"
+    response : {"best", "softmax", "noisy", "stepwise", "straight"}, default="best"
         People take the level of highest utility (staying put in a tie), draw one from a softmax
-        of the utilities, or take the highest after Gaussian noise is added to each.
+        of the utilities, or take the highest after Gaussian noise is added to each. Or they follow
+        a rule of thumb: go one level at a time while that pays, or read their offers as the
+        straight line that fits them best.
     sharpness : float, default=5.0
         The factor on the utilities under ``response="softmax"``.
     utility_noise : float, default=0.1
@@ -70,6 +75,14 @@ class Population:
     distortion : float, default=1.0
         An offer p feels like ``exp(-(-log(p)) ** distortion)``. Below 1, people overrate small
         chances and underrate large ones.
+    saturation : float, default=0.0
+        An edge d over one's own offer feels like ``1 - exp(-saturation * d)``, scaled so that an
+        edge of 1 feels like 1. The higher it is, the more a small incentive does.
+    step_failure : float, default=0.0
+        The chance that a step towards the chosen level fails, which ends the attempt.
+    lag : float, default=0.0
+        The share of those who had not heard of a policy who still have not a round later. They
+        act on an earlier one; see :meth:`deploy`. True values are for when everyone has heard.
     faking : float, default=0.0
         The weight of the starting level, against the reported one, in a person's effect and
         untreated outcome: 0 is pure improving and 1 pure faking.
@@ -113,6 +126,7 @@ class Population:
     effect: Callable[[pd.DataFrame], Any]
     _: KW_ONLY
     untreated: Callable[[pd.DataFrame], Any] | None = None
+    own_start: Any = None
     manipulable: str = "level"
     cutpoints: Any = None
     max_score: float | None = None
@@ -124,6 +138,9 @@ class Population:
     utility_noise: float = 0.1
     inert: float = 0.0
     distortion: float = 1.0
+    saturation: float = 0.0
+    step_failure: float = 0.0
+    lag: float = 0.0
     faking: float = 0.0
     noise: float = 0.0
     loss_rate: float = 0.0
@@ -133,6 +150,7 @@ class Population:
 
     def __post_init__(self) -> None:
         check_number("faking", self.faking, 0, 1)
+        check_number("lag", self.lag, 0, 1, closed="left")
         check_number("noise", self.noise, 0)
         check_number("loss_rate", self.loss_rate, 0, 1)
         check_number("loss_size", self.loss_size, 0)
@@ -141,6 +159,14 @@ class Population:
             raise ValueError("features has no rows. Pass None if there are no fixed features.")
         if not callable(self.effect):
             raise ValueError(f"effect={self.effect!r} must be a function of a frame of people.")
+        if self.own_start is not None and not (
+            isinstance(self.features, pd.DataFrame)
+            and np.shape(self.own_start) == (len(self.features),)
+            and np.isin(self.own_start, range(len(self.levels))).all()
+        ):
+            raise ValueError(
+                "own_start needs a table of features, and a position in levels for each row."
+            )
         _ = self._ladder, self._chooser  # these check the other arguments
 
     def __repr__(self) -> str:
@@ -179,19 +205,30 @@ class Population:
         return dataclasses.replace(self, **changes)
 
     def deploy(
-        self, policy: Any = None, n_samples: int = 3000, random_state: Any = None
+        self,
+        policy: Any = None,
+        n_samples: int = 3000,
+        random_state: Any = None,
+        *,
+        explore: float | str = "auto",
+        earlier: Sequence[Any] = (),
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Publish a policy to a new batch of people and log what happens.
 
         Parameters
         ----------
-        policy : estimator, array-like of shape (n_levels,), "pilot" or None, default=None
-            Anything with ``predict_proba``, or the offers to make to everyone. None is a coin
+        policy : estimator, callable, array-like of shape (n_levels,), "pilot" or None, default=None
+            As in :func:`skstrategic.offers`, or the offers to make to everyone. None is a coin
             flip, and "pilot" draws each offer for each person uniformly from 0 to 1.
         n_samples : int, default=3000
             The number of people.
         random_state : int, Generator, RandomState or None, default=None
             Seeds the people, their choices and their outcomes.
+        explore : "auto" or float, default="auto"
+            The lottery, as in :func:`skstrategic.offers`; ``"auto"`` is none for a policy that asks
+            for none. It applies to estimators and callables.
+        earlier : sequence of policies, default=()
+            Those published before, oldest first, on which people may still act under `lag`.
 
         Returns
         -------
@@ -204,13 +241,18 @@ class Population:
         if isinstance(random_state, np.random.RandomState):
             random_state = random_state.randint(2**31)
         rng, ladder = np.random.default_rng(random_state), self._ladder
-        features = self._draw_features(n_samples, rng)
-        rung = pick(self._start_chances(features), rng)
+        features, drawn = self._draw_features(n_samples, rng)
+        rung = pick(self._start_chances(features, drawn), rng)
         start = ladder.floors[rung] + ladder.widths[rung] * rng.random(n_samples)
         unmoved = self._frame(features, start)
         pilot = isinstance(policy, str) and policy == "pilot"
-        offers = rng.random((n_samples, self.n_levels)) if pilot else self._offers(policy, unmoved)
-        level, rows = self._draw_levels(offers, start, rng), np.arange(n_samples)
+        lottery = rng.spawn(1)[0]  # its own stream, so that all policies meet the same people
+        if pilot:
+            offers = rng.random((n_samples, self.n_levels))
+        else:
+            offers = self._offers(policy, unmoved, explore, lottery)
+        believed = self._believed(offers, unmoved, earlier, lottery)
+        level, rows = self._draw_levels(believed, start, rng), np.arange(n_samples)
         X = self._frame(features, ladder.destinations(start)[rows, level])
         treatment = (rng.random(n_samples) < offers[rows, level]).astype(int)
         effect, untreated = self._blend(self._means(unmoved), self._means(X))
@@ -236,7 +278,9 @@ class Population:
         """
         return self.summary(policy, objective).value
 
-    def summary(self, policy: Any, objective: str = "effect") -> Summary:
+    def summary(
+        self, policy: Any, objective: str = "effect", *, explore: float | str = 0.0
+    ) -> Summary:
         """Compute a policy's true value, whom it treats and how it moves people.
 
         Parameters
@@ -245,13 +289,16 @@ class Population:
             As in :meth:`deploy`.
         objective : {"effect", "outcome"}, default="effect"
             As in :meth:`value`.
+        explore : "auto" or float, default=0.0
+            Count a lottery, as in :meth:`deploy`.
 
         Returns
         -------
         Summary
             The value, the shares treated and moving, and the mix of levels.
         """
-        return self._reference.summary(self._offers(policy, self._reference.X), objective)
+        offers = self._offers(policy, self._reference.X, explore, 0)
+        return self._reference.summary(offers, objective)
 
     def best_value(self, objective: str = "effect") -> float:
         """Find the value of the best policy, with full knowledge of the population.
@@ -303,7 +350,7 @@ class Population:
     @cached_property
     def _reference(self) -> Reference:
         rng, ladder = np.random.default_rng(20_240_229), self._ladder
-        features = self._reference_features(rng)
+        features, drawn = self._reference_features(rng)
         positions, index = np.unique(ladder.destinations(ladder.centres).T, return_inverse=True)
         frames = (self._frame(features, np.full(len(features), p)) for p in positions)
         means = np.stack([self._means(frame) for frame in frames], axis=1)
@@ -314,7 +361,8 @@ class Population:
             chooser=self._chooser,
             X=self._frame(features, np.resize(ladder.centres, len(features))),
             traits=self._chooser.draw(_REFERENCE_DRAWS, len(features), self.n_levels, rng),
-            start=np.ascontiguousarray(self._start_chances(features).T),
+            start=np.ascontiguousarray(self._start_chances(features, drawn).T),
+            guess=np.ascontiguousarray(self._start_chances(features).T),
             effect=np.ascontiguousarray(effect),
             untreated=np.ascontiguousarray(untreated),
         )
@@ -326,43 +374,60 @@ class Population:
             return {"manipulable": self.manipulable, "cutpoints": self._ladder.edges}
         return {"manipulable": self.manipulable, "levels": self._ladder.labels.tolist()}
 
-    def _offers(self, policy: Any, X: pd.DataFrame) -> np.ndarray:
-        if hasattr(policy, "predict_proba"):
-            self._ladder.check_policy(our_policy(policy))
-            return _deploy.offers(policy, X, **self._column)
+    def _offers(
+        self, policy: Any, X: pd.DataFrame, explore: float | str = 0.0, random_state: Any = None
+    ) -> np.ndarray:
+        if hasattr(policy, "predict_proba") or callable(policy):
+            self._ladder.check_policy(ours := our_policy(policy))
+            explore = 0.0 if explore == "auto" and ours is None else explore
+            lottery = {"explore": explore, "id": np.arange(len(X)), "random_state": random_state}
+            return _deploy.offers(policy, X, **self._column, **lottery)
         shared = np.full(self.n_levels, 0.5) if policy is None else np.asarray(policy)
         is_vector = shared.shape == (self.n_levels,) and shared.dtype.kind in "biuf"
         if not is_vector or not np.all((shared >= 0) & (shared <= 1)):
             raise ValueError(
-                f"policy={policy!r} must have predict_proba, or be {self.n_levels} offers from 0 "
-                "to 1, or None for a coin flip. deploy also takes 'pilot'."
+                f"policy={policy!r} must have predict_proba, or be a function, {self.n_levels} "
+                "offers from 0 to 1, or None for a coin flip. deploy also takes 'pilot'."
             )
         return np.tile(shared.astype(float), (len(X), 1))
 
-    def _draw_features(self, n_samples: int, rng: np.random.Generator) -> pd.DataFrame:
+    def _believed(
+        self, offers: np.ndarray, X: pd.DataFrame, earlier: Sequence[Any], rng: np.random.Generator
+    ) -> np.ndarray:
+        """Give the offers on which people act."""
+        believed, age = offers.copy(), rng.geometric(1 - self.lag, len(X)) - 1
+        age = np.minimum(age, len(earlier))
+        for back in np.unique(age[age > 0]):
+            believed[age == back] = self._offers(earlier[-back], X[age == back])
+        return believed
+
+    def _draw_features(self, n_samples: int, rng: np.random.Generator) -> tuple[pd.DataFrame, Any]:
+        """Draw people; from a table, also give their rows."""
         if self.features is None:
-            return pd.DataFrame(index=pd.RangeIndex(n_samples))
+            return pd.DataFrame(index=pd.RangeIndex(n_samples)), None
         if isinstance(self.features, pd.DataFrame):
-            drawn = self.features.iloc[rng.integers(len(self.features), size=n_samples)]
-        else:
-            drawn = self.features(n_samples, rng) if callable(self.features) else self.features
+            rows = rng.integers(len(self.features), size=n_samples)
+            return self.features.iloc[rows].reset_index(drop=True), rows
+        drawn = self.features(n_samples, rng) if callable(self.features) else self.features
         if not isinstance(drawn, pd.DataFrame) or len(drawn) != n_samples:
             raise ValueError(
                 f"features gave a {type(drawn).__name__} of shape {np.shape(drawn)}. Pass a pandas "
                 "DataFrame, or a function that returns one with n_samples rows."
             )
-        return drawn.reset_index(drop=True)
+        return drawn.reset_index(drop=True), None
 
-    def _reference_features(self, rng: np.random.Generator) -> pd.DataFrame:
+    def _reference_features(self, rng: np.random.Generator) -> tuple[pd.DataFrame, Any]:
         if not isinstance(self.features, pd.DataFrame):
             return self._draw_features(self.n_reference, rng)
         # No row counts more than another, so that a small table has no sampling error.
         rows = rng.permutation(len(self.features))[: self.n_reference]
         rows = np.tile(rows, self.n_reference // len(rows))
-        return self.features.iloc[rows].reset_index(drop=True)
+        return self.features.iloc[rows].reset_index(drop=True), rows
 
-    def _start_chances(self, features: pd.DataFrame) -> np.ndarray:
+    def _start_chances(self, features: pd.DataFrame, rows: Any = None) -> np.ndarray:
         shape = (len(features), len(self._ladder.rungs))
+        if self.own_start is not None and rows is not None:
+            return np.eye(shape[1])[np.asarray(self.own_start, int)[rows]]
         chances = np.asarray(self.start(features) if callable(self.start) else self.start, float)
         if chances.shape not in (shape, shape[1:]):
             raise ValueError(

@@ -49,6 +49,7 @@ class Reference:
     X: pd.DataFrame
     traits: Traits
     start: np.ndarray  # (S, n) probabilities
+    guess: np.ndarray  # (S, n): the same, as far as the features tell
     effect: np.ndarray  # (K, S, n), by destination and start
     untreated: np.ndarray  # (K, S, n)
 
@@ -84,7 +85,7 @@ class Reference:
         """Treat at each level where those who start there gain on average; shape (n, K)."""
         home = self.ladder.home
         unmoved = self.effect[home, np.arange(len(home))]
-        return (self._level_means(unmoved, self.start) > 0).T.astype(float)
+        return (self._level_means(unmoved, self.guess) > 0).T.astype(float)
 
     def cost_matrix(self) -> np.ndarray:
         """The median person's costs, averaged over the rungs of each level; shape (K, K)."""

@@ -1,8 +1,10 @@
 """Run learners against a population, round by round."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,20 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from .._core.params import check_count, check_option
+from .._estimation.monitoring import DriftWarning
 from ._population import Population
+
+_MEMORY = 12  # earlier policies on which people may act; the oldest stands for all before it
+
+
+class _Trial(NamedTuple):
+    """What all runs share."""
+
+    populations: list[Population]
+    n_samples: int
+    objective: str
+    incumbent: Any
+    explore: float | str
 
 
 def simulate(
@@ -27,11 +42,14 @@ def simulate(
     verbose: bool = False,
     *,
     objective: str = "effect",
+    incumbent: Any = None,
+    explore: float | str = "auto",
 ) -> pd.DataFrame:
     """Let learners publish policies to a population, and record their true values.
 
-    Round 1 publishes a coin flip. After each round the learner gets that round's log through
-    ``partial_fit``, and its new policy is published in the next. It sees nothing else.
+    Round 1 publishes the incumbent. After each round the learner gets that round's log through
+    ``partial_fit``, and its new policy is published in the next. It sees nothing else. A
+    :class:`~skstrategic.DriftWarning` is not shown, since the result holds the truth.
 
     Parameters
     ----------
@@ -53,6 +71,10 @@ def simulate(
         Whether to show a progress bar.
     objective : {"effect", "outcome"}, default="effect"
         The value to record, as in :meth:`Population.value`.
+    incumbent : policy, default=None
+        As in :meth:`Population.deploy`. None is a coin flip.
+    explore : "auto" or float, default="auto"
+        The lottery around each learner's policy. What it costs is counted in the result.
 
     Returns
     -------
@@ -80,6 +102,7 @@ def simulate(
         for name, learner in _name_learners(learners).items()
         for seed in seeds
     ]
+    trial = _Trial(populations, n_samples, objective, incumbent, explore)
     serial = effective_n_jobs(n_jobs) == 1
     streams = getattr(get_active_backend()[0], "supports_return_generator", False)
     parallel = Parallel(n_jobs=n_jobs, return_as="generator" if streams else "list")
@@ -88,7 +111,7 @@ def simulate(
     # The limit is also set here so that threads, which share it, cannot lift it for each other.
     with bar, threadpool_limits(1):
         tick = bar.update if serial else None
-        jobs = (delayed(_run)(*run, populations, n_samples, objective, tick) for run in runs)
+        jobs = (delayed(_run)(*run, trial, tick) for run in runs)
         for history in parallel(jobs):
             rows += history
             if not serial:
@@ -100,21 +123,23 @@ def _run(
     name: str,
     learner: Any,
     seed: int,
-    populations: list[Population],
-    n_samples: int,
-    objective: str,
+    trial: _Trial,
     tick: Callable[[], Any] | None,
 ) -> list[dict[str, Any]]:
-    rows = []
+    rows, published = [], [trial.incumbent]
     # The number of threads changes the order of sums, which would make results differ by backend.
-    with threadpool_limits(1):
-        for round_, population in enumerate(populations, start=1):
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=DriftWarning):
+        for round_, population in enumerate(trial.populations, start=1):
             rng = np.random.default_rng([seed, round_])
-            X, y = population.deploy(learner if round_ > 1 else None, n_samples, rng)
+            *earlier, policy = published
+            explore = trial.explore if earlier else 0.0
+            X, y = population.deploy(policy, trial.n_samples, rng, explore=explore, earlier=earlier)
             began = perf_counter()
             learner.partial_fit(X, y.assign(round=round_))
             seconds = perf_counter() - began
-            truth = population.summary(learner, objective)
+            lags = any(each.lag for each in trial.populations)
+            published = [*published[-_MEMORY:], deepcopy(learner) if lags else learner]
+            truth = population.summary(learner, trial.objective, explore=trial.explore)
             facts = {key: getattr(truth, key) for key in ("value", "share_treated", "share_up")}
             rows.append(
                 {"learner": name, "seed": seed, "round": round_, **facts, "seconds": seconds}

@@ -33,9 +33,7 @@ def make_from_table(
 ) -> Population:
     """Make a population whose people are drawn from the rows of a table.
 
-    The fixed features are used as they are. Starting levels are drawn afresh from a classifier
-    fitted to the table's: otherwise a policy could recognise each row and know where it starts,
-    which it cannot do with new people.
+    Each keeps their fixed features and their real starting level, which no model of ours need fit.
 
     Parameters
     ----------
@@ -51,8 +49,8 @@ def make_from_table(
     cutpoints : array-like, default=None
         Band edges, where the movable column is a continuous score. `cost` is then per unit.
     start_model : classifier, default=None
-        Predicts the starting level from the other columns; a clone is fitted on up to 20,000 rows.
-        None is a logistic regression that accepts text and missing values.
+        Draw starting levels afresh from this model of the other columns; a clone is fitted on up
+        to 20,000 rows. Use one for a table so short that a policy could learn its rows by heart.
     **options : dict
         Any other parameters of :class:`Population`, such as `cost`, `response` and `faking`.
 
@@ -87,6 +85,7 @@ def make_from_table(
     else:
         raise ValueError(f"Got both levels={levels!r} and cutpoints={cutpoints!r}. Pass one.")
     start = _fit_start(features, rung, len(levels), start_model)
+    options["own_start"] = rung if start_model is None else None
     return Population(
         features, levels, start, effect, manipulable=manipulable, cutpoints=cutpoints, **options
     )

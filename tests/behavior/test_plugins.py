@@ -39,7 +39,7 @@ def test_untuned_classifiers_find_the_strategic_policy(world, pilot, model):
 
 def test_a_gaussian_process_copes_with_a_long_log(world):
     model = learner(behavior_model=GaussianProcessClassifier())
-    assert share(world, model.fit(*world.deploy("pilot", 100_000, 0))) > 0.95
+    assert share(world, model.fit(*world.deploy("pilot", 20_000, 0))) > 0.95
 
 
 @pytest.mark.parametrize("highest", [0, 1])
@@ -70,15 +70,6 @@ def test_known_costs_need_no_experiment():
 def test_impossible_costs_are_refused(pilot, model, message):
     with pytest.raises(ValueError, match=message):
         learner(behavior_model=model).fit(*pilot)
-
-
-@pytest.mark.parametrize("curved", [True, False])
-def test_a_network_corrects_the_mixture_only_where_the_data_ask(curved):
-    def start(V):
-        return np.exp(np.outer(V.income * V.age if curved else V.income, [-2, 0, 2]))
-
-    model = learner().fit(*ladder(start=start).deploy("pilot", 5000, 0))
-    assert model.behavior_model_.corrected_ == curved
 
 
 class Stubborn(LogisticRegression):

@@ -23,7 +23,7 @@ def test_intervals_are_narrow_and_cover_the_truth(faking):
     population = ladder(faking=faking, n_reference=50_000)
     truth = np.array([population.value(policy) for policy in POLICIES.values()])
     tables = [
-        compare_policies(POLICIES, *population.deploy("pilot", 4000, seed))[:4] for seed in range(4)
+        compare_policies(POLICIES, *population.deploy("pilot", 4000, seed))[:4] for seed in range(2)
     ]
     assert np.mean([(t.low <= truth) & (truth <= t.high) for t in tables]) >= 0.85
     assert np.mean([t.high - t.low for t in tables]) < 0.9

@@ -132,3 +132,12 @@ def test_nested_parameters_can_be_searched(pilot):
 def test_anything_else_is_refused_as_an_estimator(pilot):
     with pytest.raises(ValueError, match="not an EconML estimator"):
         learner(cate_estimator=LINEAR).fit(*pilot)
+
+
+def test_the_default_model_learns_jumps_and_interactions():
+    def effect(X):
+        return 3.0 * (X.income > 0.3) - 2.0 * (X.age > 0) * (X.band == 2) + X.income * X.age
+
+    X, y = ladder(effect=effect, inert=1.0).deploy(None, 6000, 0)
+    errors = CutoffPolicy(random_state=0).fit(X, y).effect(X) - effect(X)
+    assert np.sqrt(np.mean(errors**2)) < 0.2 * effect(X).std()

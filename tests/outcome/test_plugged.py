@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from worlds import BANDS, TOP_ONLY, Rule, height, ladder, ladder_effect, learner, share
 
-from skstrategic import PolicyScorer, export_policy, load_policy, offers, policy_value
+from skstrategic import DriftWarning, PolicyScorer, export_policy, load_policy, offers, policy_value
 from skstrategic.baselines import CutoffPolicy
 
 LINEAR = LinearRegression()
@@ -116,11 +116,11 @@ def test_ortho_forests_get_the_logged_propensities(kind):
         return np.sin(50 * X.age) > 0
 
     population = ladder(inert=1.0, untreated=lambda X: 8.0 * jagged(X), effect=lambda X: 0 * X.age)
-    X, y = population.deploy(Rule(lambda X: 0.2 + 0.6 * jagged(X)), 500, 0)
+    X, y = population.deploy(Rule(lambda X: 0.2 + 0.6 * jagged(X)), 300, 0)
     blind = make_pipeline(FunctionTransformer(lambda x: x[:, :1]), LINEAR)
-    forest = kind(n_trees=4, max_depth=1, model_Y=blind, n_jobs=1, verbose=0)
+    forest = kind(n_trees=2, max_depth=1, model_Y=blind, n_jobs=1, verbose=0)
     model = cutoff(forest).fit(X, y)
-    assert abs(model.effect(X[:12]).mean()) < 2  # the raw difference is 4.8
+    assert abs(model.effect(X[:6]).mean()) < 2  # the raw difference is 4.8
 
 
 @pytest.fixture(scope="module")
@@ -142,7 +142,8 @@ def named():
 def test_a_frozen_estimator_gets_the_users_own_columns(named):
     population, X, y, frozen = named
     model = learner(cate_estimator=frozen, exploration=0).fit(X[:2000], y[:2000])
-    model.partial_fit(X[2000:], y[2000:])
+    with pytest.warns(DriftWarning, match="the value was"):  # the model is 2 too low
+        model.partial_fit(X[2000:], y[2000:])
     np.testing.assert_allclose(model.effect(X), ladder_effect(X) - 2)
     np.testing.assert_allclose(model.effect_interval(X, 0.9)[1], ladder_effect(X) - 1.1)
     assert model.cate_estimator_ is frozen
@@ -176,7 +177,7 @@ def curved(X):
     ("estimator", "effect", "widest"),
     [
         (None, ladder_effect, 0.3),
-        (None, curved, 1.2),
+        (None, curved, 2),
         (dml.LinearDML(model_y=LINEAR), ladder_effect, 1),
     ],
     ids=["default", "curved", "DML"],

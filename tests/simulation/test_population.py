@@ -196,7 +196,7 @@ def test_bad_populations_are_refused(options, message):
 
 @pytest.mark.parametrize("policy", ["pilot", [0, 1], [0, 0, 0, 2], object()])
 def test_bad_policies_are_refused(policy):
-    with pytest.raises(ValueError, match="must have predict_proba, or be 4 offers"):
+    with pytest.raises(ValueError, match="must have predict_proba, or be a function, 4 offers"):
         small().value(policy)
 
 

@@ -35,6 +35,19 @@ def test_starting_levels_keep_their_shares_and_their_link_to_features(table):
     assert X.groupby("tier")["income"].mean()["high"] > 0.8
 
 
+def test_each_person_keeps_their_real_start(table):
+    people = table.assign(row=table.index)
+    population = make_from_table(people, lambda X: X.row % 2 - 0.5, manipulable="tier")
+    X, _ = population.deploy(None, 500, random_state=0)
+    assert X["tier"].tolist() == table["tier"][X["row"]].tolist()
+
+
+def test_the_planner_does_not_see_those_starts():
+    table = pd.DataFrame({"tier": [0, 1] * 50, "age": 30})
+    population = make_from_table(table, lambda X: 4 * X.tier - 3, manipulable="tier", faking=1.0)
+    assert population.best_value() < 0.1  # knowing each start, it would earn 0.5
+
+
 def test_the_start_model_can_be_replaced(table):
     population = make_from_table(table, one, manipulable="tier", start_model=DummyClassifier())
     X, _ = population.deploy(None, 3000, random_state=0)

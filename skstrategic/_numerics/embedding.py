@@ -1,0 +1,49 @@
+"""Features by their quantiles, so that heavy tails and sharp steps are as easy as bell curves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._typing import Array
+from .arrays import clip_features
+
+_MOST_ROWS = 8000  # from which quantiles are taken
+_SHARES = np.r_[0.001, 0.01, np.linspace(0, 1, 25)[1:-1], 0.99, 0.999]
+_MOST_RAMPS, _MOST_PER_FEATURE = 120, 12
+_HEIGHT = 0.25  # of a ramp, beside a feature's unit spread; taller ones invite overfitting
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """Each feature's quantiles at ``_SHARES``; shape (n_features, n_shares)."""
+
+    quantiles: Array
+
+    @classmethod
+    def of(cls, features: Array) -> "Embedding":
+        """Take the quantiles from the first rows."""
+        return cls(np.quantile(features[:, :_MOST_ROWS], _SHARES, axis=1, method="lower").T)
+
+    def normal_scores(self, features: Array) -> Array:
+        """Give the point of a bell curve with the same rank; two-valued features are kept."""
+        scores = clip_features(features)
+        for j, quantiles in enumerate(self.quantiles):
+            knots, tie = np.unique(quantiles, return_inverse=True)
+            if len(knots) > 2:
+                ranks = np.bincount(tie, _SHARES) / np.bincount(tie)
+                scores[j] = np.interp(features[j], knots, ndtri(ranks))
+        return scores
+
+    def with_ramps(self, features: Array) -> Array:
+        """Add a piecewise-linear encoding, which helps with steps (Gorishniy et al., 2022).
+
+        Each ramp rises between two quantiles of one feature. Very many features get none.
+        """
+        count = min(_MOST_RAMPS // max(len(features), 1), _MOST_PER_FEATURE)
+        knots = self.quantiles[:, np.linspace(1, len(_SHARES) - 2, count + 1).round().astype(int)]
+        widths = np.diff(knots)
+        feature, ramp = np.nonzero((widths > 0) & ((widths > 0).sum(axis=1, keepdims=True) > 1))
+        along = (features[feature] - knots[feature, ramp, None]) / widths[feature, ramp, None]
+        ramps = _HEIGHT * (2 * np.clip(along, 0, 1) - 1)
+        return np.concatenate([clip_features(features), ramps], dtype=np.float32)

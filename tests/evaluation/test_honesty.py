@@ -1,0 +1,76 @@
+"""Intervals count every doubt, and gains are paired."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from worlds import OLD_CUTOFF, TOP_ONLY, USUAL_RULE, Rule, irregular_start, ladder
+
+from skstrategic import compare_policies, diagnose, policy_value
+from skstrategic.evaluation._options import Options
+from skstrategic.evaluation._sample import EvaluationSample
+
+
+def test_rewarding_fakers_is_not_overrated_when_starts_are_irregular():
+    population = ladder(start=irregular_start, faking=1.0, inert=0.5)
+    X, y = population.deploy(USUAL_RULE, 6000, 0, explore=0.3)
+    found, truth = policy_value(TOP_ONLY, X, y), population.value(TOP_ONLY)
+    assert found.value == pytest.approx(truth, abs=0.2)
+    assert found.interval[0] < truth < found.interval[1]
+
+
+def test_gains_are_paired_with_the_baseline(world, pilot):
+    rules = {"new": Rule(lambda X: 0.9 * USUAL_RULE.function(X)), "old": USUAL_RULE}
+    table = compare_policies(rules, *pilot, baseline="old")
+    np.testing.assert_allclose(table.gain, table.value - table.value.old, atol=1e-9)
+    assert table.loc["old", ["gain_low", "gain_high"]].tolist() == [0, 0]
+    new, truth = table.loc["new"], world.value(rules["new"]) - world.value(USUAL_RULE)
+    assert new.gain_low < truth < new.gain_high < 0
+    assert new.gain_high - new.gain_low < 0.4 * (new.high - new.low)
+    with pytest.raises(ValueError, match="baseline='older' must be the name of a policy"):
+        compare_policies(rules, *pilot, baseline="older")
+
+
+@pytest.mark.parametrize("faking", [0, 0.5, 1])
+def test_one_can_ask_what_if_a_share_is_faked(world, pilot, faking):
+    found = policy_value(TOP_ONLY, *pilot, faking=faking)
+    assert found.value == pytest.approx(world.replace(faking=faking).value(TOP_ONLY), abs=0.25)
+
+
+def test_the_interval_spans_improving_and_faking_while_nobody_was_seen_to_move(world):
+    low, high = policy_value(TOP_ONLY, *world.deploy(None, 1500, 0)).interval
+    assert low < world.replace(faking=1.0).value(TOP_ONLY) < world.value(TOP_ONLY) < high
+
+
+def test_rows_of_one_person_share_a_fold_and_count_once(world):
+    X, y = world.deploy("pilot", 200, 0)
+    rows = X.index.repeat(12)
+    X, y, alone = X.loc[rows], y.loc[rows], policy_value(TOP_ONLY, X, y)
+    naive, clustered = (policy_value(TOP_ONLY, X, log) for log in (y, y.assign(person_id=rows)))
+    assert np.ptp(naive.interval) < 0.75 * np.ptp(alone.interval) < np.ptp(clustered.interval)
+    log = EvaluationSample.read(X, y.assign(person_id=rows.astype(str)), Options())
+    for train, test in log.folds(3):
+        assert not set(rows[log.order[train]]) & set(rows[log.order[test]])
+
+
+def test_people_who_were_never_treated_are_unsupported():
+    population = ladder(effect=lambda X: np.where(X.income < -0.9, -5, 3.0))
+    X, y = population.deploy(Rule(lambda X: 0.5 * (X.income > -0.9)), 4000, 0)
+    found = policy_value(lambda X: 1, X, y)
+    assert found.unsupported == pytest.approx(np.mean(X.income < -0.9), abs=0.04)
+    assert found.interval[0] < population.value([1, 1, 1]) < found.interval[1]
+    assert diagnose(X, y).effect_identified < 0.86
+
+
+def test_a_small_lottery_identifies_the_response_and_hard_rules_do_not(world):
+    assert diagnose(*world.deploy(OLD_CUTOFF, 8000, 0, explore=0.03)).response_identified
+    rules = [Rule(lambda X, bar=bar: X.income + 0.5 * X.band > bar) for bar in (0.8, 1.2, 1)]
+    logs = [world.deploy(rule, 3000, t) for t, rule in enumerate(rules)]
+    X, y = (pd.concat(parts, ignore_index=True) for parts in zip(*logs))
+    assert "cannot identify the response" in str(diagnose(X, y.assign(round=y.index // 3000)))
+
+
+def test_a_round_without_incentives_identifies_the_response_to_any_rule(world):
+    rule = Rule(lambda X: (X.band == 2) & (X.income > 1))
+    logs = [world.deploy(policy, 1000, t) for t, policy in enumerate([None, rule])]
+    X, y = (pd.concat(parts, ignore_index=True) for parts in zip(*logs))
+    assert diagnose(X, y.assign(round=y.index // 1000)).response_identified
