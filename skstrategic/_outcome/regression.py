@@ -121,9 +121,9 @@ class OutcomeRegression:
             curved = network.at(sample, linear.real(sample, start)) if network else 0
             linear = linear.fit(sample, start, outcome - curved)
         fitted = replace(self, linear=linear, network=network)
-        few = slice(_MISFIT_ROWS)
-        residual = outcome[few] - fitted._predicted(sample[few], start[:, few])
-        return replace(fitted, misfit=misfit_variance(sample[few], residual))
+        few, some = sample[:_MISFIT_ROWS], slice(_MISFIT_ROWS)
+        residual = outcome[some] - fitted._predicted(few, start[:, some])
+        return replace(fitted, misfit=misfit_variance(few, residual))
 
     def _predicted(self, sample: Sample, start: Array) -> Array:
         curved = self.network.at(sample, self.linear.real(sample, start)) if self.network else 0
