@@ -19,7 +19,10 @@ default_role = "literal"
 autodoc_default_options = {
     "members": True,
     "inherited-members": "BaseEstimator,tuple",
-    "exclude-members": "get_metadata_routing",
+    "exclude-members": ",".join(
+        ["get_metadata_routing"]
+        + [f"set_{name}_request" for name in ("fit", "partial_fit", "score", "predict_proba")]
+    ),
 }
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
