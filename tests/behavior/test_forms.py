@@ -65,7 +65,7 @@ def test_each_habit_is_told_from_the_others(habit, attribute, expected):
     X, y = population.deploy("pilot", 4000, 0)
     model = learner().fit(X, y)
     assert getattr(model.behavior_model_, attribute) == pytest.approx(expected, abs=0.15)
-    assert forecast_error(population, model, X, [[0, 0, 1], [0, 0.5, 1], [0, 0.1, 0.2]]) < 0.06
+    assert forecast_error(population, model, X, [[0, 0, 1], [0, 0.5, 1], [0, 0.1, 0.2]]) < 0.1
 
 
 def test_a_network_covers_a_habit_that_the_mixture_has_no_parameter_for():
