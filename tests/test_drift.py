@@ -6,9 +6,21 @@ from copy import deepcopy
 import numpy as np
 import pandas as pd
 import pytest
-from worlds import STEEP, USUAL_RULE, baseline, height, ladder, ladder_effect, learner, run, share
+from worlds import (
+    STEEP,
+    USUAL_RULE,
+    baseline,
+    height,
+    ladder,
+    ladder_effect,
+    learner,
+    pool,
+    run,
+    share,
+)
 
-from skstrategic import DriftWarning, policy_value
+from skstrategic import DriftWarning, offers, policy_value
+from skstrategic.baselines import CutoffPolicy
 
 
 @pytest.fixture(scope="module")
@@ -19,9 +31,7 @@ def settled(world, fitted):
 
 
 def pooled(populations, policy="pilot", n_samples=1500):
-    logs = [each.deploy(policy, n_samples, t) for t, each in enumerate(populations)]
-    X, y = (pd.concat(parts, ignore_index=True) for parts in zip(*logs))
-    return X, y.assign(round=np.repeat(range(len(logs)), n_samples))
+    return pool(each.deploy(policy, n_samples, t) for t, each in enumerate(populations))
 
 
 @pytest.mark.parametrize(
@@ -40,7 +50,7 @@ def test_the_learner_recovers_within_two_rounds(world, settled, change):
     lost = 1 - share(after, model)
     run(model, after, 2, first=4)
     assert 1 - share(after, model) < 0.15 < lost
-    assert model.history_.value.iloc[-1] == pytest.approx(after.value(model), abs=0.4)
+    assert model.history_.value.iloc[-1] == pytest.approx(after.value(model), abs=0.3)
 
 
 def test_a_loss_is_stopped_even_where_nobody_was_ever_left_untreated(world):
@@ -48,6 +58,16 @@ def test_a_loss_is_stopped_even_where_nobody_was_ever_left_untreated(world):
     model.fit(*world.deploy(USUAL_RULE, 3000, 0))
     run(model, after, 1, first=1, explore=0)
     assert after.value(USUAL_RULE) < -5 < -0.2 < after.value(model)
+
+
+def test_after_a_change_strangers_stay_out_until_they_are_tried_again():
+    """The few rows since the change rise towards the poor, who were last seen to lose."""
+    before = ladder(untreated=None, effect=lambda X: np.where(X.income < -0.5, -9, 3.0))
+    after = before.replace(effect=lambda X: np.where(X.income < -0.5, -9, 1 - X.income / 3))
+    X, y = pool([before.deploy("pilot", 1500, 0), after.deploy(lambda X: X.income > 0, 1500, 1)])
+    model = learner(untreated_outcome=0).fit(X, y)
+    assert model._state.outcome.since[1] == 1
+    assert offers(model, X[X.income < -0.5]).mean() < 0.02
 
 
 def test_the_learner_recovers_when_costs_double():
@@ -66,6 +86,19 @@ def test_a_pooled_log_follows_the_costs_of_its_last_rounds():
         model = learner().fit(X, y.assign(round=order))
         top, start = (model.predict_response(X[:1], [[0, 0, offer]])[0] for offer in (0.6, 0))
         assert 1 - top[1] / start[1] == pytest.approx(movers, abs=0.1)
+
+
+def test_a_rise_in_sharp_costs_is_followed_all_the_way():
+    before = ladder(cost=0.2, cost_spread=0.0)
+    rounds = enumerate([before] * 2 + [before.replace(cost=0.6)] * 2, 10)
+    model = learner().fit(*pool(each.deploy("pilot", 1500, seed) for seed, each in rounds))
+    assert model.behavior_model_.cost_[0, 1] == pytest.approx(0.6, abs=0.05)
+
+
+def test_a_slight_change_does_not_throw_the_history_away(world):
+    after = world.replace(effect=lambda X: ladder_effect(X) + 0.15 * X.age)
+    model = CutoffPolicy(random_state=0).fit(*pooled([world, world, after], None, 3000))
+    assert model._state.outcome.since == (0, 0)
 
 
 def test_a_pooled_log_follows_the_effect_of_its_last_rounds(world):

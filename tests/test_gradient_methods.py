@@ -67,3 +67,10 @@ def test_the_performative_rivals_part_from_vanilla_after_the_warm_up(soft, rival
         X, _ = run(ours, soft, n_rounds, 300, first)
         run(vanilla, soft, n_rounds, 300, first)
         assert np.allclose(ours.predict_proba(X), vanilla.predict_proba(X), atol=1e-4) == same
+
+
+def test_a_policy_that_has_sunk_to_offering_nothing_can_rise_again(world):
+    model = learner(solver="spg", warmup_rounds=99)
+    for t in range(22):
+        model.set_params(cost=20.0 * (t < 15)).partial_fit(*world.deploy("pilot", 100, t))
+    assert world.value(model) > 0.7 * world.cutoff_value()

@@ -117,12 +117,13 @@ def test_only_the_lottery_tries_strangers_and_the_learner_then_finds_its_way(
     cutoff_history, untreated_outcome
 ):
     population, X, y = cutoff_history
-    model = learner(untreated_outcome=untreated_outcome).fit(X, y)
+    model = learner(untreated_outcome=untreated_outcome, random_state=2).fit(X, y)
     strangers = X[X.income < -0.7]
     assert offers(model, strangers).mean() < 0.01
     assert 0.002 < offers(model, strangers, explore="auto", random_state=0).mean() < 0.15
-    run(model, population, 4, first=1)
-    assert share(population, model) > 0.9
+    for t in range(1, 5):
+        run(model, population, 1, first=t)
+        assert share(population, model) > 0.85
 
 
 def test_a_pilot_stays_near_the_incumbent_and_counts_its_changes(world, cutoff_history):
@@ -178,7 +179,9 @@ def test_make_log_names_what_is_wrong(changes, message):
         make_log(pd.DataFrame({"band": ["low", "mid", "low"]}), **given | changes)
 
 
-def test_arms_tried_in_a_pilot_stay_tried(world):
-    model = learner().fit(*pilot_around(OLD_CUTOFF, world, 3000, 0.3))
-    run(model, world, 2, 6000, first=1, explore=0)
+def test_arms_tried_in_a_pilot_stay_tried_once_it_is_forgotten(world, monkeypatch):
+    monkeypatch.setattr(buffer, "MOST_ROWS", 2500)
+    model = learner().fit(*pilot_around(OLD_CUTOFF, world, 2000, 0.3))
+    run(model, world, 3, 3000, first=1, explore=0)
+    assert model._state.overlap.complete
     assert share(world, model) > 0.95

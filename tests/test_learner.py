@@ -57,6 +57,14 @@ def test_faking_is_measured_and_allowed_for(faking):
     assert share(population, model) > 0.95
 
 
+def test_fakers_carry_the_whole_shape_of_their_start_with_them():
+    def uneven(X):
+        return np.take([-4, 3, 3.5], X.band) + 2 * X.income * (X.band - 1)
+
+    population = ladder(faking=1.0, effect=uneven, noise=2)
+    assert share(population, learner().fit(*population.deploy("pilot", 2000, 0))) > 0.94
+
+
 def test_the_coupon_is_offered_at_random():
     X, y = make_coupon().deploy("pilot", 20_000, 0)
     low, high = offers(learner(exploration=0).fit(X, y), X)[0]

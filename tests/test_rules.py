@@ -1,7 +1,5 @@
 """Rules, objectives and score bands."""
 
-from copy import deepcopy
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
-from worlds import STEEP, Rule, height, ladder, ladder_effect, learner, run, share
+from worlds import STEEP, Rule, height, history, ladder, ladder_effect, learner, run, share
 
 from skstrategic import compare_policies, decide, offers, policy_value
 from skstrategic._core.constraints import Constraints
@@ -60,13 +58,12 @@ def test_the_cap_holds_after_people_respond(world, binary):
 
 
 def test_the_cap_holds_while_people_act_on_earlier_policies():
-    population, published = ladder(cost=0.15, lag=0.6), [[0.1, 0.2, 0.9]]
-    model, treated = learner(), []
-    for t in range(4):
-        X, y = population.deploy(published[-1], 2500, t, earlier=published[:-1])
-        treated.append(y.treatment.mean())
-        published.append(deepcopy(model.set_params(max_treated=0.25).partial_fit(X, y)))
-    assert max(treated[2:]) < 0.28
+    population = ladder(
+        lag=0.6, cost=0.4, faking=1.0, effect=lambda X: 3 * X.band - 5 + X.income, start=[6, 3, 1]
+    )
+    published = [[0.5] * 3, [0.9, 0.1, 0.1], [0, 0, 1], [0, 0, 1]]
+    model = learner(max_treated=0.05, monotone=True).fit(*history(population, published, 1200))
+    assert population.deploy(model, 20_000, 9, earlier=published)[1].treatment.mean() < 0.06
 
 
 def test_a_pilot_respects_the_cap(world, pilot):

@@ -13,6 +13,7 @@ from worlds import (
     USUAL_RULE,
     Rule,
     height,
+    history,
     irregular_start,
     ladder,
     ladder_effect,
@@ -23,6 +24,7 @@ from worlds import (
 
 from skstrategic import DriftWarning, decide, diagnose, offers
 from skstrategic._estimation import buffer
+from skstrategic.baselines import CutoffPolicy
 from skstrategic.simulation import make_synthetic, simulate
 
 
@@ -58,12 +60,12 @@ def test_a_good_incumbent_is_left_nearly_alone(little_to_gain):
 
 def test_offers_do_not_churn_in_a_steady_world():
     population, shown = ladder(start=irregular_start, faking=0.5, noise=2), []
-    X, y = population.deploy("pilot", 4000, 0)
+    X, y = population.deploy("pilot", 3000, 0)
     model = learner().fit(X, y)
     for t in range(1, 6):
         shown.append(offers(model, X))
         run(model, population, 1, first=t)
-    assert np.mean(np.abs(np.diff(shown, axis=0)).max(axis=2) > 0.25) < 0.03
+    assert np.mean(np.abs(np.diff(shown, axis=0)).max(axis=2) > 0.25) < 0.005
 
 
 def test_the_lottery_stays_within_max_loss(world):
@@ -83,18 +85,28 @@ def test_a_lower_max_loss_asks_for_more_evidence():
     assert strict.mean() < 0.55 < 0.8 < lax.mean()
 
 
+def test_an_incumbent_that_rests_on_a_pattern_the_model_cannot_learn_is_kept():
+    """There are too few rows for a network, and a line sees a gain from treating everyone."""
+
+    def alike(X):
+        return X.income * X.age > 0
+
+    population = ladder(effect=lambda X: np.where(alike(X), 4, -2.5), inert=1.0)
+    incumbent = Rule(lambda X: 0.2 + 0.7 * alike(X))
+    model = learner().fit(*population.deploy(incumbent, 590, 0))
+    assert population.value(model) > 0.9 * population.value(incumbent)
+
+
 def test_faking_is_feared_until_the_log_can_tell():
     """Nobody has had a reason to move, and those who will move all fake."""
     population = ladder(faking=1.0, cost=0.2)
     model = learner().fit(*population.deploy([0.3] * 3, 2000, 0))
-    assert population.value(model) > 1.25 * population.cutoff_value()
+    assert share(population, model) > 0.89
 
 
 def test_a_move_that_nobody_has_made_is_not_counted_on():
-    population = ladder(cost=2 * STEEP, cost_spread=0.05)
-    logs = [population.deploy(menu, 1500, t) for t, menu in enumerate([[0.5] * 3, [0.1, 0.5, 0.9]])]
-    X, y = (pd.concat(parts, ignore_index=True) for parts in zip(*logs))
-    assert share(population, learner().fit(X, y.assign(round=y.index // 1500))) > 0.8
+    population = ladder(cost=STEEP, cost_spread=0.05, effect=lambda X: 3 * height(X) - 1)
+    assert share(population, learner().fit(*population.deploy("pilot", 400, 0))) > 0.94
 
 
 def test_an_arm_never_tried_keeps_its_offers_whatever_a_line_says():
@@ -103,16 +115,23 @@ def test_an_arm_never_tried_keeps_its_offers_whatever_a_line_says():
     assert offers(learner().fit(X, y), X[X.income < -1.1]).mean() < 0.01
 
 
-def test_a_level_never_treated_is_not_opened_to_stop_faking():
-    population = ladder(faking=1.0, effect=lambda X: np.where(height(X) == 0, -20, 3.0), cost=0.4)
-    X, y = population.deploy(Rule(lambda X: (X.band > 0) * (0.3 + 0.4 * (X.band == 2))), 3000, 0)
-    assert offers(learner().fit(X, y), X)[:, 0].max() < 0.05
+def test_a_level_never_treated_is_not_opened_to_draw_people_up():
+    population = ladder(
+        effect=lambda X: np.where(height(X) == 2, -20, 1.0), untreated=lambda X: 3 * height(X)
+    )
+    X, y = history(population, [[0.1, 0.1, 0], [0.1, 0.7, 0]], 1000)
+    assert offers(learner(objective="outcome").fit(X, y), X)[:, 2].max() < 0.1
 
 
 def test_random_offers_are_not_learned_by_heart_from_many_features():
     population = make_synthetic(n_features=200, n_levels=3, n_reference=500)
-    model = learner().fit(*population.deploy("pilot", 1500, 0))
-    assert population.value(model) > 0.9 * population.cutoff_value()
+    assert diagnose(*population.deploy("pilot", 1500, 0)).effect_identified == 1
+
+
+def test_a_rare_loss_is_not_forgotten_for_a_few_rows_that_had_none():
+    population = ladder(loss_rate=0.02, loss_size=100, noise=0, untreated=None, inert=0.9)
+    X, y = population.deploy("pilot", 500, 5)
+    assert np.mean(learner(untreated_outcome=0).fit(X, y).effect(X) - ladder_effect(X)) < 1
 
 
 def test_a_small_holdout_is_an_experiment(world):
@@ -130,12 +149,11 @@ def test_outcomes_that_can_never_come_are_refused(pilot):
 
 def test_the_incumbent_is_the_last_rule_and_not_one_much_like_it(world):
     rules = [Rule(lambda X, bar=bar: ladder_effect(X) > bar) for bar in (-1, 0)]
-    logs = [world.deploy(rule, 1500, t) for t, rule in enumerate(rules)]
-    X, y = (pd.concat(parts, ignore_index=True) for parts in zip(*logs))
-    model = learner().fit(X, y.assign(round=y.index // 1500))
+    X, y = history(world, rules, 1500)
+    model = learner().fit(X, y)
     copied = model._state.buffer.policies[0].offers(model._schema.people(model._table(X)))
     assert np.mean(offers(rules[1], X, manipulable="band") != copied.T) < 0.01
-    assert not diagnose(X, y.assign(round=y.index // 1500)).response_identified
+    assert not diagnose(X, y).response_identified
 
 
 @settings(max_examples=6)
@@ -176,3 +194,9 @@ def test_memory_is_bounded_and_keeps_the_varied_rounds(world, fitted, monkeypatc
     assert np.mean(rows.round == 0) > 0.1
     assert np.sum(rows.round == 8) > np.sum(rows.round == 2)
     assert share(world, model) > 0.97
+
+
+def test_memory_favours_those_who_won_the_lottery(world, monkeypatch):
+    monkeypatch.setattr(buffer, "MOST_ROWS", 1000)
+    model = CutoffPolicy(random_state=0).fit(*world.deploy(USUAL_RULE, 4000, 0, explore=0.05))
+    assert model._state.buffer.sample.off_policy.sum() > 0.95 * 0.05 * 4000

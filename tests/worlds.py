@@ -62,8 +62,20 @@ def run(model, population, n_rounds, n_samples=1500, first=0, **options):
         X, y = population.deploy(policy, n_samples, t, **options)
         with warnings.catch_warnings(action="ignore", category=DriftWarning):
             model.partial_fit(X, y)
-        logs.append((X, y.assign(round=t)))
-    return tuple(pd.concat(parts, ignore_index=True) for parts in zip(*logs))
+        logs.append((X, y))
+    return pool(logs, first)
+
+
+def pool(logs, first=0):
+    """Join the logs of successive rounds."""
+    numbered = [(X, y.assign(round=t)) for t, (X, y) in enumerate(logs, first)]
+    return tuple(pd.concat(parts, ignore_index=True) for parts in zip(*numbered))
+
+
+def history(population, policies, n_samples):
+    """Publish each policy in turn, and pool the logs."""
+    rounds = enumerate(policies)
+    return pool(population.deploy(each, n_samples, t, earlier=policies[:t]) for t, each in rounds)
 
 
 class Rule:

@@ -8,6 +8,8 @@ from scipy.optimize import isotonic_regression
 from .._typing import Array, Column
 from .sample import People
 
+_U_SHAPE = 0.6  # of the beta distribution of random offers, which then differ enough to move people
+
 
 @dataclass(frozen=True)
 class Constraints:
@@ -42,7 +44,7 @@ class Constraints:
 
     def random_offers(self, n: int, rng: np.random.Generator) -> Array:
         """Draw offers that teach: mostly far apart, and half the time rising with the level."""
-        offers = rng.beta(0.6, 0.6, (self.groups[-1] + 1, n))
+        offers = rng.beta(_U_SHAPE, _U_SHAPE, (self.groups[-1] + 1, n))
         rising = rng.random(n) < (1 if self.monotone else 0.5)
         offers[:, rising] = np.sort(offers[:, rising], axis=0)
         return self.project(offers[self.groups])

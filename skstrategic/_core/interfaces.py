@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._numerics.arrays import at_level, one_hot
+from .._numerics.arrays import TINY, at_level, one_hot
 from .._typing import Array, Traced
 from .constraints import Constraints
 from .outcomes import Outcomes
@@ -19,6 +19,7 @@ from .sample import People, Sample
 LAPSE = 1e-4  # the least probability of any report, so that no single row rules a fit
 SHARPEST = 240.0  # the largest factor on utilities: sharper choices would overflow
 _SURELY_STAYED = 0.92  # a slighter chance of having moved is mostly blur, which outcomes belie
+_BATCH_OFFERS, _SMALLEST_BATCH = 10_000, 256  # to fit the processor's cache
 
 
 class Response(Protocol):
@@ -46,9 +47,6 @@ class Response(Protocol):
 
     def smoothed(self, sharpness: float) -> Self:
         """Blur choices to at most this sharpness, since a sharp response has no gradient."""
-
-    def sharpened(self) -> Self:
-        """Remove any blur that is only the model's approximation."""
 
     def costlier(self) -> Self:
         """Raise the cost of moves that nobody was seen to make, which has no upper bound."""
@@ -108,9 +106,10 @@ class ResponseModel(ABC):
 
     def reports(self, offers: Array, features: Array) -> Array:
         """Give the probability of reporting each level; shape (u, n)."""
+        size = max(_SMALLEST_BATCH, _BATCH_OFFERS // len(offers))
         parts = [
             self.predict(features[:, rows]).transitions(offers[:, rows]).sum(axis=0)
-            for rows in gen_batches(offers.shape[1], max(256, 10_000 // len(offers)))
+            for rows in gen_batches(offers.shape[1], size)
         ]
         return np.concatenate(parts, axis=1)
 
@@ -118,7 +117,7 @@ class ResponseModel(ABC):
         """Infer where each logged person started; shape (s, n)."""
         stayed = one_hot(sample.level, sample.n_levels)
         chances = self.logged_transitions(sample) * self.record_likelihoods(sample)
-        chances += 1e-9 * stayed
+        chances += TINY * stayed
         chances /= chances.sum(axis=0)
         surely = at_level(chances, sample.level) > _SURELY_STAYED
         return np.where(surely, stayed, chances).astype(np.float32)

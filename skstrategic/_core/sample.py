@@ -11,6 +11,7 @@ from .._typing import Array, Column
 AGES = 3  # the earlier policies on which people may still act; the last stands for all before
 _LEAST_INCENTIVE = 0.1  # a smaller gap between offers moves too few people to learn from
 _LEAST_CHANGE = 0.03  # in an offer, for it to matter which of two people heard of
+_HELD_OUT = 1 / 6  # enough to judge a network by, and little to lose from its training
 _MOST_TWINS = 12  # more rows with the same features are a kind of person, not one person
 
 
@@ -121,7 +122,7 @@ class Sample(People):
     @property
     def held_out(self) -> Array:
         """A lasting sixth of the rows, on which flexible models must prove themselves."""
-        return self.fold < 1 / 6
+        return self.fold < _HELD_OUT
 
     def observed_since(self, since: tuple[int, int]) -> Array:
         """Mark the outcomes that have arrived, from a first round for each arm on."""

@@ -1,7 +1,7 @@
 """The part of the logged offers that the features explain."""
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from .. import autodiff as ad
 from .._numerics.arrays import clip_features
@@ -17,14 +17,18 @@ _KEPT = 1.0, 0.6, 0.3, 0.01  # never 0, so that training can continue
 _EDGE = 1e-6  # keeps the logarithms finite
 
 
+def usual_offers(layers: Layers, features: Array) -> Array:
+    """Give the offers that people with these features usually got; shape (K, n)."""
+    return expit(forward(layers, clip_features(features)))
+
+
 def fit_usual_offers(
     sample: Sample, rng: np.random.Generator, layers: Layers | None = None
 ) -> Layers:
     """Regress the offers' log odds on the features, perhaps continuing from earlier ``layers``."""
 
     def score(log_odds: Traced, rows: Array) -> Traced:
-        offers, usual = sample.offers[:, rows], _EDGE + (1 - 2 * _EDGE) * ad.sigmoid(log_odds)
-        return (offers * ad.log(usual) + (1 - offers) * ad.log(1 - usual)).sum(axis=0)
+        return _log_likelihood(log_odds, sample.offers.take(rows, axis=1))
 
     x, rates = clip_features(sample.features), _FRESH if layers is None else _CONTINUED
     layers = layers or new_network([len(x), _HIDDEN, sample.n_levels], rng)
@@ -37,3 +41,12 @@ def fit_usual_offers(
     shrunk = ([*inner, kept * weights, flat + kept * (bias - flat)] for kept in _KEPT)
     x, weight = x[:, held_out], sample.weight[held_out]
     return max(shrunk, key=lambda layers: score(forward(layers, x), held_out) @ weight)
+
+
+@ad.primitive
+def _log_likelihood(log_odds: Array, offers: Array) -> tuple[Traced, ...]:
+    """Score each row as if its offers were coins that had been tossed."""
+    chance = expit(log_odds)
+    usual = _EDGE + (1 - 2 * _EDGE) * chance
+    value = (offers * np.log(usual) + (1 - offers) * np.log(1 - usual)).sum(axis=0)
+    return value, lambda g: g * (offers - usual) * (chance * (1 - chance) / (usual * (1 - usual)))

@@ -3,16 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
 from .._core.sample import Sample
-from .._core.usual import fit_usual_offers
-from .._numerics.arrays import clip_features, resampled
-from .._numerics.network import forward
+from .._core.usual import fit_usual_offers, usual_offers
+from .._numerics.arrays import resampled
 from .._typing import Array
 
 _MOST_ROWS = 20_000
-_FEWEST_ROWS = 10  # that must have met an incentive for it to count as tried; in a short log, 2%
+_FEWEST_ROWS, _ONE_IN = 10, 50  # that must have met an incentive for it to count as tried
 _REACH = 1.25  # an incentive this many times the largest tried is still a safe extrapolation
 _SAME = 0.04  # incentives this close are the same
 _FADE = 0.15  # an incentive this far beyond those of the log is wholly unknown
@@ -46,23 +44,23 @@ def incentives(offers: Array) -> Array:
 def fit_incentive_overlap(rows: Sample, rng: np.random.Generator) -> IncentiveOverlap:
     """Measure the incentives in a log."""
     some = _equally_weighted(rows, rng)
-    rank = max(len(some) - min(_FEWEST_ROWS, 1 + len(some) // 50), 0)
+    rank = max(len(some) - min(_FEWEST_ROWS, 1 + len(some) // _ONE_IN), 0)
     largest = np.array([np.partition(some.offers - start, rank)[:, rank] for start in some.offers])
     return IncentiveOverlap(np.maximum(largest, 0)[..., None], is_varied(rows, rng))
 
 
 def is_varied(rows: Sample, rng: np.random.Generator) -> bool:
     """Tell whether similar people met different incentives, by lot or from round to round."""
-    by_lot = np.ptp(rows.offers - rows.published[0], axis=0) > _FADE
-    some = _equally_weighted(rows, rng)
     if not rows.incentivised.any():
         return False
     sizes, moved = (np.bincount(rows.round, rows.weight * m) for m in (True, rows.incentivised))
     if sizes[moved == 0].sum() >= _EXPERIMENT[0]:  # such a round shows where people start
         return True
+    by_lot = np.ptp(rows.offers - rows.published[0], axis=0) > _FADE
     if rows.count(by_lot) >= max(_EXPERIMENT[0], _EXPERIMENT[1] * rows.count()):
         return True
-    usual = expit(forward(fit_usual_offers(some, rng), clip_features(some.features)))
+    some = _equally_weighted(rows, rng)
+    usual = usual_offers(fit_usual_offers(some, rng), some.features)
     unusual = np.ptp(some.offers - usual, axis=0) > _FADE
     sizes = np.bincount(some.round)
     mostly = np.bincount(some.round, unusual) > _MOST_PEOPLE * sizes

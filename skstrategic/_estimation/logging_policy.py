@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 from sklearn.cluster import kmeans_plusplus
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils import gen_batches
@@ -13,11 +13,11 @@ from sklearn.utils import gen_batches
 from .. import autodiff as ad
 from .._core.constraints import Constraints
 from .._core.interfaces import Policy
-from .._core.sample import AGES, People, Sample
-from .._core.usual import fit_usual_offers
+from .._core.sample import AGES, Sample
+from .._core.usual import fit_usual_offers, usual_offers
 from .._numerics.arrays import at_level, clip_features, one_hot
 from .._numerics.fitting import new_seed
-from .._numerics.network import Layers, forward, new_network, train
+from .._numerics.network import Layers, new_network, train
 from .._numerics.optimizers import linear_decay
 from .._policies.network import MOST_MENUS, MenuPolicy
 from .._policies.published import PublishedPolicy
@@ -42,9 +42,6 @@ class _Blurred(MenuPolicy):
     """A few menus that stand in for offers which differ for everyone, and their regression."""
 
     regression: Layers
-
-    def usual(self, people: People) -> Array:
-        return expit(forward(self.regression, clip_features(people.features)))
 
 
 def with_published(
@@ -88,7 +85,8 @@ def _published(rows: Sample, policies: list[Policy], is_copy: bool) -> Array:
 def _near_miss(copy: Any, rows: Sample) -> Array:
     """Mark rows whose offers a copy finds likely: they lie near a border, and won no lottery."""
     if isinstance(copy, _Blurred):
-        return np.abs(copy.usual(rows) - rows.offers).max(axis=0) < _BLUR
+        usual = usual_offers(copy.regression, rows.features)
+        return np.abs(usual - rows.offers).max(axis=0) < _BLUR
     nearest = pairwise_distances_argmin(rows.offers.T, copy.menus.T)
     exact = np.abs(copy.menus[:, nearest] - rows.offers).max(axis=0) < _SAME
     return exact & (at_level(softmax(copy.scores(rows), axis=0), nearest) > _LIKELY)
@@ -120,7 +118,7 @@ def _copy(rows: Sample, constraints: Constraints, rng: np.random.Generator) -> M
     menus, picks = _common_menus(rows)
     usual = fit_usual_offers(rows, rng) if rows.mean(picks >= 0) <= 0.5 else None
     if usual:
-        menus, picks = _typical_menus(expit(forward(usual, clip_features(rows.features))).T, rng)
+        menus, picks = _typical_menus(usual_offers(usual, rows.features).T, rng)
     rows, target = rows[picks >= 0], one_hot(picks[picks >= 0], menus.shape[1])
 
     def score(outputs: Traced, batch: Array) -> Traced:

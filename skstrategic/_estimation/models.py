@@ -15,7 +15,7 @@ from .._io.levels import Levels, look_up
 from .._io.log import OFFER
 from .._io.schema import Schema
 from .._io.table import preview
-from .._numerics.arrays import mean_and_error
+from .._numerics.arrays import TINY, mean_and_error
 from .._outcome.econml import check_cate_estimator
 from .._outcome.plugged import EconMLOutcome, FrozenOutcome
 from .._outcome.regression import OutcomeRegression
@@ -101,7 +101,7 @@ def check_arms(sample: Sample, untreated_outcome: float | None) -> None:
         )
     if untreated_outcome is not None and untreated.sum() > _FEWEST_OUTCOMES:
         mean, error = mean_and_error(sample.outcome[untreated], sample.weight[untreated])
-        if abs(mean - untreated_outcome) > _CLEARLY * error + 1e-9:
+        if not np.isclose(mean, untreated_outcome, atol=_CLEARLY * error + TINY):
             raise ValueError(
                 f"untreated_outcome={untreated_outcome!r}, but y column 'outcome' averages "
                 f"{mean:.6g} among the untreated. Correct one, or pass None."

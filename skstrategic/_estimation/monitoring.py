@@ -7,7 +7,7 @@ import numpy as np
 from .._core.sample import People, Sample
 from .._numerics.arrays import clip_features, mean_and_error
 from .._numerics.gaussian import errors
-from .value_model import ValueModel
+from .review import Review
 
 _CLEARLY = 4  # standard errors, of the forecast and the measurement together
 _VALUE_SLACK, _SHARE_SLACK = 0.05, 0.03  # too small to matter; the first in typical stakes
@@ -41,33 +41,46 @@ class Figures(NamedTuple):
     share_treated: Figure = Figure()
     stake: float = np.nan
 
+    def columns(self, kind: str) -> dict[str, float]:
+        """Name the figures as ``history_`` does."""
+        return {
+            f"{kind}_value": self.value.value,
+            f"{kind}_share_treated": self.share_treated.value,
+        }
 
-def forecast_round(model: ValueModel, rows: Sample, rng: np.random.Generator) -> Figures:
-    """Forecast for the offers that these people really got, before seeing what they did."""
-    best, draws = model.forecast(rows), model.draws(rows[:_PEOPLE], _PAIRS, rng)[1]
-    transitions = model.logged_transitions(best, rows)
+
+def forecast_round(review: Review) -> Figures:
+    """Forecast for the offers that these people really got, as if the models were sure."""
+    rows, transitions, best = review.rows, review.transitions, review.forecast
     value = rows.mean((transitions * best.rewards(rows.offers)).sum(axis=(0, 1)))
     treated = rows.mean((transitions * rows.offers).sum(axis=(0, 1)))
-    shown = rows.offers[:, :_PEOPLE]
-    drawn = np.array([[draw.values(shown), draw.treated(shown)] for draw in draws]).mean(axis=2)
-    doubt = np.sqrt(np.mean(errors(drawn) ** 2, axis=0))
-    return Figures(Figure(value, doubt[0]), Figure(treated, doubt[1]), np.abs(best.gain).mean())
+    return Figures(Figure(value, 0), Figure(treated, 0), np.abs(best.gain).mean())
 
 
-def realised_round(model: ValueModel, rows: Sample) -> Figures:
+def with_errors(forecast: Figures, review: Review, rng: np.random.Generator) -> Figures:
+    """Add the models' doubt to their forecast."""
+    rows = review.rows[:_PEOPLE]
+    draws = review.model.draws(rows, _PAIRS, rng)[1]
+    drawn = np.array([[draw.values(rows.offers), draw.treated(rows.offers)] for draw in draws])
+    doubt = np.sqrt(np.mean(errors(drawn.mean(axis=2)) ** 2, axis=0))
+    value, treated = (Figure(figure.value, error) for figure, error in zip(forecast[:2], doubt))
+    return Figures(value, treated, forecast.stake)
+
+
+def realised_round(review: Review) -> Figures:
     """Measure a round. What the treated would have had otherwise comes from the model.
 
     The value is unknown until at least half of the outcomes that it needs are in.
     """
-    treated, problem = Figure(*mean_and_error(rows.treatment, rows.weight)), model.problem
+    rows, problem = review.rows, review.model.problem
+    treated = Figure(*mean_and_error(rows.treatment, rows.weight))
     needed = rows.treatment | (problem.counts_baseline and not problem.baseline_known)
     if rows.count(needed & rows.observed) < rows.count(needed) / 2:
         return Figures(share_treated=treated)
-    outcomes, start = model.outcome.predict(rows), model.response.start_posterior(rows)
-    baseline, effect = (part.at(rows.level, start) for part in outcomes)
+    baseline, effect = (part.at(rows.level, review.start) for part in review.outcomes)
     value = rows.treatment * (effect - problem.costs(rows)) + problem.counts_baseline * baseline
     arrived = rows.count(needed & rows.observed) / (rows.count(needed) or 1)
-    surprise = needed * np.nan_to_num(model.residuals(rows, outcomes)) / (arrived or 1)
+    surprise = needed * np.nan_to_num(review.residuals) / (arrived or 1)
     return Figures(Figure(*mean_and_error(value + surprise, rows.weight)), treated)
 
 

@@ -25,25 +25,30 @@ class Overlap:
 
     An arm is untried on those whose log chance of it, by ``layers``, is below ``least``, which has
     shape (2, K, 1). Without layers it is tried on everyone or on nobody.
+
+    Once the treated have fared differently, having always treated someone is no reason to go on,
+    and nothing is known of those who have not been treated at any level in the ``recent`` rounds.
     """
 
     least: Array
     layers: Layers | None = None
+    recent: "Overlap | None" = None
 
     @property
     def complete(self) -> bool:
         """Whether both arms were tried on everyone."""
-        return bool(np.all(self.least == -np.inf))
-
-    def excusing_untreated(self) -> "Overlap":
-        """Take the outcome of the untreated as known for everyone."""
-        return replace(self, least=np.stack([np.full_like(self.least[0], -np.inf), self.least[1]]))
+        if self.recent is None:
+            return bool(np.all(self.least == -np.inf))
+        return bool(np.all(self.least[1] == -np.inf) and np.any(self.recent.least[1] == -np.inf))
 
     def untried(self, features: Array) -> Array:
         """Mark where nobody went untreated, and where nobody was treated; shape (2, K, n)."""
-        if self.layers is None:
-            return np.zeros(features.shape[1]) < self.least
-        return _log_chances(self.layers, features) < self.least
+        flat = np.zeros(features.shape[1])
+        untried = (_log_chances(self.layers, features) if self.layers else flat) < self.least
+        if self.recent is not None:
+            untried[0] = False
+            untried[1] |= self.recent.untried(features)[1].all(axis=0)
+        return untried
 
 
 def fit_overlap(

@@ -25,7 +25,7 @@ def _faking_share(transitions: Array, gain: Array) -> float:
     """Give the part of the change in effect that movers appear to make, but do not."""
     non_mover = gain.diagonal().T
     apparent, real = non_mover - non_mover[:, None], gain - non_mover[:, None]
-    flat = np.allclose(non_mover, non_mover[0], 1e-9, 0)
+    flat = np.allclose(non_mover, non_mover[0], atol=0)
     if flat or 1 - transitions.trace().mean() < _FEWEST_MOVED:
         return np.nan
     kept = np.sum(transitions * apparent * real) / np.sum(transitions * apparent**2)

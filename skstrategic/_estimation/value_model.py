@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._core.goodness import outcomes_depart
 from .._core.interfaces import LAPSE, OutcomeModel, Response, ResponseModel
 from .._core.outcomes import Outcomes
 from .._core.problem import Problem
@@ -85,21 +84,6 @@ class ValueModel:
             for response, drawn, ratio in zip(responses, outcomes, self._refits(logged))
         ]
         return draws[0].responding(self.response.predict(people.features)), draws
-
-    def logged_transitions(self, forecast: Forecast, sample: Sample) -> Array:
-        """Give P(start, report) for logged people, some of whom had not heard of their offers."""
-        heard = zip(self.response.hearing, sample.heard)
-        return np.sum([share * forecast.transitions(offers) for share, offers in heard], axis=0)
-
-    def residuals(self, sample: Sample, outcomes: Outcomes | None = None) -> Array:
-        """Subtract the predicted outcome from each logged one."""
-        outcomes = outcomes or self.outcome.predict(sample)
-        predicted = outcomes.at(sample, self.response.start_posterior(sample))
-        return sample.outcome - predicted - self.outcome.shift(sample)
-
-    def outcomes_depart(self, sample: Sample) -> bool:
-        """Tell whether the outcomes of either arm have clearly drifted from the predictions."""
-        return outcomes_depart(self.residuals(sample) / self.outcome.scale, sample)
 
     def _forecast(self, response: Response, outcomes: Outcomes, costs: Array) -> Forecast:
         if (share := self.problem.faking) is not None:

@@ -27,14 +27,14 @@ def draws(purpose: str, seed: int, names: list[str]) -> Array:
     return uniform(np.frombuffer(digests, ">u8"))
 
 
-def row_names(table: Table, moving: list[int], round: Any, id: Any) -> list[str]:
+def row_names(table: Table, moving: list[int], round: Array | None, id: Array | None) -> list[str]:
     """Name each row by its round and id, or without an id by its content and rank among its like.
 
     The ``moving`` columns are left out, so that someone keeps their name when they respond.
     """
-    rounds = [""] * table.n_rows if round is None else spelt(table.per_row(round, "round"), "round")
+    rounds = [""] * table.n_rows if round is None else spelt(round, "round")
     if id is not None:
-        return [f"{r}|{i}" for r, i in zip(rounds, spelt(table.per_row(id, "id"), "id"))]
+        return [f"{r}|{i}" for r, i in zip(rounds, spelt(id, "id"))]
     fixed = {j: _comparable(c) for j, c in enumerate(table.columns) if j not in moving}
     content = pd.util.hash_pandas_object(pd.DataFrame(fixed | {-1: rounds}), index=False)
     return [f"{c}#{rank}" for c, rank in zip(content, content.groupby(content).cumcount())]

@@ -8,6 +8,8 @@ import numpy as np
 from .._typing import Array
 
 FEATURE_CLIP = 5.0  # in standard deviations
+TINY = 1e-12  # keeps a divisor above zero
+_BISECTIONS = 12  # which leave a 4,000th of the range
 
 
 def clip_features(features: Array) -> Array:
@@ -82,11 +84,9 @@ def uniform(hashes: Array) -> Array:
     return (hashes >> np.uint64(11)) * 2.0**-53
 
 
-def bisect(
-    holds: Callable[[float], bool], low: float, high: float, steps: int = 12
-) -> tuple[float, float]:
+def bisect(holds: Callable[[float], bool], low: float, high: float) -> tuple[float, float]:
     """Close in on the point at which ``holds`` turns false, from both sides."""
-    for _ in range(steps):
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         low, high = (middle, high) if holds(middle) else (low, middle)
     return low, high

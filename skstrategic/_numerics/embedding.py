@@ -1,6 +1,7 @@
 """Features by their quantiles, so that heavy tails and sharp steps are as easy as bell curves."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -28,11 +29,8 @@ class Embedding:
     def normal_scores(self, features: Array) -> Array:
         """Give the point of a bell curve with the same rank; two-valued features are kept."""
         scores = clip_features(features)
-        for j, quantiles in enumerate(self.quantiles):
-            knots, tie = np.unique(quantiles, return_inverse=True)
-            if len(knots) > 2:
-                ranks = np.bincount(tie, _SHARES) / np.bincount(tie)
-                scores[j] = np.interp(features[j], knots, ndtri(ranks))
+        for j, table in self._score_tables.items():
+            scores[j] = np.interp(features[j], *table)
         return scores
 
     def with_ramps(self, features: Array) -> Array:
@@ -47,3 +45,12 @@ class Embedding:
         along = (features[feature] - knots[feature, ramp, None]) / widths[feature, ramp, None]
         ramps = _HEIGHT * (2 * np.clip(along, 0, 1) - 1)
         return np.concatenate([clip_features(features), ramps], dtype=np.float32)
+
+    @cached_property
+    def _score_tables(self) -> dict[int, tuple[Array, Array]]:
+        tied = (np.unique(quantiles, return_inverse=True) for quantiles in self.quantiles)
+        return {
+            j: (knots, ndtri(np.bincount(tie, _SHARES) / np.bincount(tie)))
+            for j, (knots, tie) in enumerate(tied)
+            if len(knots) > 2
+        }

@@ -38,7 +38,7 @@ def laplace(
     promises less than ``tolerance``.
     """
     here, stride = measure(start), 1.0
-    prior = _revised(prior, here)
+    prior = _revised(prior, here, radius)
     for _ in range(_MOST_STEPS):
         step, promised = _step(prior, here, radius, stride)
         if promised < tolerance:
@@ -47,7 +47,7 @@ def laplace(
         gain = _log_posterior(prior, there) - _log_posterior(prior, here)
         stride = min(_GROWTH * stride, 1.0) if gain > _TRUSTED * promised else stride / _SHRINKAGE
         if gain > 0:
-            here, prior = there, _revised(prior, there)
+            here, prior = there, _revised(prior, there, radius)
     return prior, replace(_posterior(prior, here), mean=here.point)
 
 
@@ -74,5 +74,10 @@ def _posterior(prior: Prior, fit: Quadratic) -> Posterior:
     return Posterior.from_precision(fit.information + prior.precision, pull)
 
 
-def _revised(prior: Prior, fit: Quadratic) -> Prior:
-    return prior.revised(_posterior(prior, fit), 1.0) if prior.joint_precision is None else prior
+def _revised(prior: Prior, fit: Quadratic, radius: Array) -> Prior:
+    """Revise by the mode within the region. Where data bound one side only, it has no other."""
+    if prior.joint_precision is not None:
+        return prior
+    posterior = _posterior(prior, fit)
+    mode = np.clip(posterior.mean, fit.point - radius, fit.point + radius)
+    return prior.revised(replace(posterior, mean=mode), 1.0)

@@ -15,6 +15,7 @@ Layers = list[Array]  # weights and biases, alternating
 Score = Callable[[Traced, Array], Traced]  # from outputs and their rows to a number for each row
 
 _BATCH = 256
+_CACHED_ROWS = 768  # whose activations fit the processor's cache
 _EPOCH = 32  # steps between looks at the validation rows
 _MOST_EPOCHS = 80
 _MOST_VALIDATION = 6000
@@ -56,12 +57,22 @@ def train(
     optimizer, rates = optimizer or Adam(), list(rates)
     batches = rng.choice(len(weight), (len(rates), _BATCH), p=weight / weight.sum())
     by_row = np.ascontiguousarray(x.T)  # from which a batch is gathered far faster
+    flat, mean = _flat(layers), np.full(_BATCH, 1 / _BATCH, np.float32)
+    decay = _flat(penalised([0 * part for part in layers], [*map(np.ones_like, layers)], alpha))
+    ends = np.cumsum([part.size for part in layers]).tolist()
+    parts = [(slice(end - part.size, end), part.shape) for part, end in zip(layers, ends)]
     for rate, rows in zip(rates, batches):
-        _, gradients = ad.value_and_grad(
-            lambda *w, rows=rows: score(forward(w, by_row[rows].T), rows).mean(), *layers
+        _, pull_back = ad.vjp(
+            lambda *w, rows=rows: score(forward(w, by_row[rows].T), rows), *layers
         )
-        layers = optimizer.step(layers, penalised(gradients, layers, alpha), rate)
+        (flat,) = optimizer.step([flat], [_flat(pull_back(mean)) + decay * flat], rate)
+        layers = [flat[part].reshape(shape) for part, shape in parts]
     return layers
+
+
+def _flat(layers: Layers) -> Array:
+    """Join the layers, since a step on one array is far quicker than on several."""
+    return np.concatenate(layers, axis=None)
 
 
 def train_with_early_stopping(
@@ -111,7 +122,7 @@ def mean_and_grad(
 ) -> tuple[float, Layers]:
     """Average ``values(rows, *layers)`` and its gradient, in batches that fit the cache."""
     total, gradients = 0.0, [np.zeros_like(layer) for layer in layers]
-    for rows in gen_batches(n_rows, 768):
+    for rows in gen_batches(n_rows, _CACHED_ROWS):
         value, parts = ad.value_and_grad(lambda *w, rows=rows: values(rows, *w).sum(), *layers)
         total, gradients = total + value, [g + part for g, part in zip(gradients, parts)]
     return total / n_rows, [g / n_rows for g in gradients]

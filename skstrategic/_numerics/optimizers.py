@@ -6,6 +6,8 @@ from .._typing import Array, Traced
 
 _MOMENTUM = 0.9
 _EPSILON = 1e-9
+_LAST_RATE = 0.05  # of the first; a step of 0 would be wasted
+SHORT_MEMORY = 0.9  # a beta_2 for runs of a few dozen steps
 
 
 class Adam:
@@ -41,7 +43,7 @@ class Adagrad:
 
 def linear_decay(rate: float, steps: int) -> Array:
     """Hold a learning rate for half of the steps, then let it fall to almost nothing."""
-    return rate * np.minimum(1, np.linspace(2, 0.05, steps))
+    return rate * np.minimum(1, np.linspace(2, _LAST_RATE, steps))
 
 
 def norm(gradients: list[Array]) -> float:

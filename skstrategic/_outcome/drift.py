@@ -4,13 +4,14 @@ import numpy as np
 from scipy.stats import chi2
 
 from .._core.sample import Sample
-from .._numerics.arrays import clip_features, ramp
+from .._numerics.arrays import TINY, clip_features, ramp
 from .._typing import Array
 
 _MOST_FEATURES = 20  # along which a change is looked for
 _MOST_CANDIDATES = 12  # the latest rounds; earlier changes have been found, or are outweighed
 _FALSE_ALARM = 1e-5  # for one candidate; there are many in a learner's life
 _LEAST_CHANGE = 0.2  # of the predictions' size; less may be misfit on a new mix of people
+_PIECES = 4  # of the spline in the prediction
 _RIDGE = 0.1  # rows' worth, so that a direction which one side lacks counts for nothing
 
 
@@ -22,7 +23,9 @@ def changes(sample: Sample, residual: Array, predicted: Array) -> list[int | Non
     """
     rounds, index = np.unique(sample.round, return_inverse=True)
     features = clip_features(sample.features[:_MOST_FEATURES])
-    basis = np.vstack([np.ones(len(sample)), ramp(sample.n_levels)[sample.level], predicted])
+    basis = np.vstack(
+        [np.ones(len(sample)), ramp(sample.n_levels)[sample.level], *_hinges(predicted)]
+    )
     basis, untreated = np.vstack([basis, features]), ~sample.treatment
     means, shifts, doubts = _baselines(residual, sample.weight * untreated, index)
     found, least = [], _LEAST_CHANGE**2 * sample.mean(predicted**2)
@@ -33,9 +36,15 @@ def changes(sample: Sample, residual: Array, predicted: Array) -> list[int | Non
     return found
 
 
+def _hinges(predicted: Array) -> Array:
+    """Let residuals bend with the prediction, as misfit at a jump does on both sides alike."""
+    knots = np.linspace(predicted.min(), predicted.max(), _PIECES, endpoint=False)
+    return np.maximum(predicted - knots[:, None], 0)
+
+
 def _baselines(residual: Array, weight: Array, index: Array) -> tuple[Array, Array, Array]:
     """Give each round's mean; that mean shrunk by empirical Bayes; and the latter's variance."""
-    sizes = np.bincount(index, weight) + 1e-9
+    sizes = np.bincount(index, weight) + TINY
     means = np.bincount(index, weight * residual) / sizes
     noise = (weight @ (residual - means[index]) ** 2 + 1) / (sizes.sum() + 1)
     apart = means - np.average(means, weights=sizes)
@@ -58,7 +67,7 @@ def _changepoint(
         shared = (totals * doubt[np.unique(index[rows])]) @ totals.T
         sums.append([(z * w) @ z.T, (z * w * r * r) @ z.T + shared, np.diag(z @ (w * r))])
     ridge = _RIDGE * np.eye(len(basis))
-    noise = ridge * (np.average(residual**2, weights=weight) + 1e-9)
+    noise = ridge * (np.average(residual**2, weights=weight) + TINY)
     best, clearest = None, chi2.isf(_FALSE_ALARM, len(basis))
     for split, first in enumerate(firsts, start=1):
         sides = [np.sum(side, axis=0) for side in (sums[:split], sums[split:])]

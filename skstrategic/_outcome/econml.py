@@ -18,6 +18,8 @@ from .._numerics.fitting import constructor_params, interruptible, new_seed, see
 from .._typing import Array
 
 _TRIM = 0.05  # propensities nearer to 0 or 1 have weights that would swamp the rest
+_LEAST_TRIM = 1e-3  # used instead where that would leave an arm with fewer rows than this:
+_ENOUGH_PER_ARM = 100
 _FEWEST_PER_ARM = 10
 _FEWEST_PER_LEVEL = 3  # in each arm; a level seen less often can get a wild effect
 _MOST_REPEATS = 200_000  # rows that weights may add
@@ -214,8 +216,8 @@ def _prepared(estimator: Any, rng: np.random.Generator) -> Any:
 def _overlapping(rows: Sample) -> Array:
     """Drop near-certain decisions, unless that is most of them."""
     margin = np.minimum(rows.propensity, 1 - rows.propensity)
-    enough = _smaller_arm(rows[margin >= _TRIM]) >= 10 * _FEWEST_PER_ARM
-    return margin >= _TRIM if enough else margin > 1e-3
+    enough = _smaller_arm(rows[margin >= _TRIM]) >= _ENOUGH_PER_ARM
+    return margin >= _TRIM if enough else margin > _LEAST_TRIM
 
 
 def _half_untreated(treated: Sample, untreated_outcome: float) -> Sample:

@@ -13,6 +13,7 @@ _GRID = np.linspace(0, 1, 41)
 _ONE = np.r_[1, np.full(39, 1 / 39), 1] / 3
 _SHARES = np.reshape(np.meshgrid(_GRID, _GRID), (2, -1))
 _LOG_PRIOR = np.log(0.8 * np.diag(_ONE) + 0.2 * np.outer(_ONE, _ONE)).ravel()
+_BLUR = 0.02  # about a step of the grid, so that the prior is smooth between its points
 
 
 def with_faking(
@@ -20,10 +21,10 @@ def with_faking(
 ) -> tuple[Posterior, Array]:
     """Condition on each coefficient in ``falls`` being a share of the one in ``rises``.
 
-    ``belief`` must have a vague prior on the falls. Also gives the two expected shares.
+    ``posterior`` must have a vague prior on the falls. Also gives the two expected shares.
     """
     rise, root = posterior.mean[rises], posterior.root[falls]
-    measured, slack = root @ root.T, np.diag((0.02 * rise) ** 2 + 4e-4)
+    measured, slack = root @ root.T, np.diag(_BLUR**2 * (rise**2 + 1))
     precision = linalg.inv(measured + slack)
     misses = posterior.mean[falls, None] - rise[:, None] * _SHARES
     chances = softmax(_LOG_PRIOR - 0.5 * np.sum(misses * (precision @ misses), axis=0))

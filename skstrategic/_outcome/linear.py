@@ -8,7 +8,7 @@ from sklearn.utils import gen_batches
 
 from .._core.outcomes import MeanOutcome, Outcomes
 from .._core.sample import Sample
-from .._numerics.arrays import at_level, one_hot, ramp
+from .._numerics.arrays import TINY, at_level, one_hot, ramp
 from .._numerics.gaussian import Group, Posterior, Prior
 from .._typing import Array
 from .faking import with_faking
@@ -23,7 +23,12 @@ _START_VARIANCES = [0.02, 0.2]  # on the ramp: they part rows whose start is sur
 _AGES = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 30])  # in rounds, at which outcomes may step
 _TAIL = 0.005  # of the rows at each end of the index, beyond which the model goes straight on
 _INDEX_ROWS = 100_000
-_BATCH = 2048
+_BATCH = 2048  # rows whose design fits the processor's cache
+_ABSENT = 1e-9  # the prior spread of a term that is left out
+_FIRST_NOISE = 0.3  # a guess at the share of the variance that nothing explains
+_PRIOR_ROWS = 1e-3  # with that noise, which define it where every row is spent on coefficients
+_REVISIONS, _MANY_TERMS = 4, 1000  # of the prior; half as many where each is slow
+_PRIOR_WEIGHT = 0.1  # coefficients' worth of a group's first spread, so that it can all but vanish
 _CARRIED = {"fall slopes": "ramp slopes", "starts": "levels", "start bends": "bends"}
 _PARTS = ("baseline", "effect")
 
@@ -52,7 +57,7 @@ class _Index:
         """Find the range of the index among the rows, since a cubic must not be extrapolated."""
         values = at_level(cls(model, 0, 1)._values(sample.features), sample.level)
         low, high = np.quantile(values, [_TAIL, 1 - _TAIL])
-        return cls(model, low, high + 1e-9)
+        return cls(model, low, high + TINY)
 
     def bends(self, features: Array) -> Array:
         """Give the second and third Legendre polynomials at every level; shape (2, K, n)."""
@@ -84,7 +89,7 @@ class LinearOutcome:
         groups = {f"{part} {name}": group for part in _PARTS for name, group in terms.items()}
         absent = ["effect propensity", "baseline bends", "baseline start bends"]
         absent += [name for name in groups if baseline_known and name.startswith("baseline")]
-        prior = Prior.of(groups | {name: Group(groups[name].size, 1e-9) for name in absent})
+        prior = Prior.of(groups | {name: Group(groups[name].size, _ABSENT) for name in absent})
         return cls(prior, prior.without_data())
 
     @property
@@ -108,14 +113,14 @@ class LinearOutcome:
         self, sample: Sample, start: Array, outcome: Array, index: _Index | None
     ) -> "LinearOutcome":
         prior, strata = Prior.of(self.prior.groups), _strata(sample, start, outcome, index)
-        noise = np.full(len(strata), 0.3)
+        noise = np.full(len(strata), _FIRST_NOISE)
         rises, falls = (
             [prior.slices[f"{p} {name}"].start for p in _PARTS] for name in ("ramp", "fall")
         )
-        for _ in range(4 if len(prior.mean) < 1000 else 2):
+        for _ in range(_REVISIONS if len(prior.mean) < _MANY_TERMS else _REVISIONS // 2):
             posterior, shares = with_faking(_posterior(strata, noise, prior), rises, falls)
             noise = _noise(strata, noise, posterior)
-            prior = _centred(prior.revised(posterior, 0.1), posterior, shares)
+            prior = _centred(prior.revised(posterior, _PRIOR_WEIGHT), posterior, shares)
         posterior, shares = with_faking(_posterior(strata, noise, prior), rises, falls)
         return LinearOutcome(prior, posterior, float(shares[1]), int(sample.round.max()), index)
 
@@ -129,7 +134,7 @@ class LinearOutcome:
         """Predict each logged outcome."""
         parts = [
             self.predict(sample.features[:, rows]).at(sample[rows], start[:, rows])
-            for rows in gen_batches(len(sample), 8192)
+            for rows in gen_batches(len(sample), 4 * _BATCH)
         ]
         return np.concatenate(parts) + self.shift(sample)
 
@@ -142,14 +147,7 @@ class LinearOutcome:
     def effect_variance(self, features: Array, level: Array) -> Array:
         """Give the posterior variance of the effect on people who did not move."""
         stayed, root = one_hot(level, self.n_levels), np.split(self.posterior.root, 2)[1]
-        design = _design(
-            features,
-            level,
-            stayed,
-            np.full(len(level), 0.5),
-            0 * level,
-            self.index,
-        )
+        design = _design(features, level, stayed, np.full(len(level), 0.5), 0 * level, self.index)
         return np.square(root.T @ design).sum(axis=0)
 
     def _mean(self, x: Array, bends: Array | None, theta: Array, part: str) -> MeanOutcome:
@@ -172,6 +170,10 @@ class LinearOutcome:
 
 
 def _priors(n_levels: int, n_features: int) -> dict[str, Group]:
+    """Give each term's prior spread, in standard deviations of the outcome.
+
+    Main terms are vague. The finer a term, the nearer to 0 it starts, and data widen it.
+    """
     n_interactions = min(n_features, _MOST_INTERACTIONS)
     own = n_levels * n_features if n_levels * n_features <= _MOST_LEVEL_SLOPES else 0
     return {
@@ -226,7 +228,7 @@ def _strata(sample: Sample, start: Array, outcome: Array, index: _Index | None) 
     labels, age = 2 * unsure + sample.treatment, sample.round.max() - sample.round
     for label in np.unique(labels):
         members, moments = np.flatnonzero(labels == label), np.zeros(())
-        for at in (members[rows] for rows in gen_batches(len(members), 2048)):
+        for at in (members[rows] for rows in gen_batches(len(members), _BATCH)):
             x = sample.features.take(at, axis=1)
             design = _design(x, sample.level[at], start[:, at], propensity[at], age[at], index)
             columns = np.vstack([design, outcome[at]])
@@ -256,7 +258,7 @@ def _noise(strata: list[_Stratum], noise: Array, posterior: Posterior) -> Array:
     squares = np.array([means[s.arm] @ s.moments @ means[s.arm] for s in strata])
     spent = np.array([np.sum(s.moments[:-1, :-1] * covariances[s.arm]) for s in strata]) / noise
     free = np.maximum([s.size for s in strata] - spent, 0)
-    pooled = (squares.sum() + 1e-4) / (free.sum() + 1e-3)
+    pooled = (squares.sum() + _PRIOR_ROWS * _FIRST_NOISE) / (free.sum() + _PRIOR_ROWS)
     return np.maximum((squares + _POOLING * pooled) / (free + _POOLING), _LEAST_NOISE)
 
 

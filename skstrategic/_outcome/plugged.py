@@ -91,10 +91,8 @@ class EconMLOutcome(PluggedOutcome):
     def fit(self, sample: Sample, start: Array, rng: np.random.Generator) -> Self:
         """Fit on the logged outcomes, at the level where each person probably really is."""
         model = super().fit(sample, start, rng)
-        rows, real = (
-            model.regression.informative(sample),
-            model.regression.linear.real(sample, start),
-        )
+        rows = model.regression.informative(sample, start)
+        real = model.regression.linear.real(sample, start)
         rows = rows[sample.round[rows] >= max(model.since)]  # propensities hold for whole rounds
         untreated = model.regression.untreated_outcome
         sample = replace(sample, outcome=sample.outcome - model.shift(sample))

@@ -8,7 +8,7 @@ from scipy.stats import norm
 
 from .._core.outcomes import MeanOutcome, Outcomes
 from .._core.sample import People, Sample
-from .._numerics.arrays import one_hot
+from .._numerics.arrays import at_level, one_hot
 from .._numerics.gaussian import Posterior
 from .._typing import Array
 from .drift import changes
@@ -17,6 +17,7 @@ from .residual import ResidualNetwork, fit_residual_network, misfit_variance
 
 _MOST_NETWORK_ROWS = 100_000
 _TURNS = 2
+_STAYED = 0.9  # the chance from which someone counts as not having moved
 _MISFIT_ROWS = 2000
 
 
@@ -43,14 +44,19 @@ class OutcomeRegression:
         kind = "linear plus a network" if self.network else "linear"
         return f"{kind}, {self.linear.n_levels} levels, share faked {self.linear.faking:.2f}"
 
-    def informative(self, sample: Sample) -> Array:
-        """List the rows whose outcome has arrived, still holds, and was not known beforehand."""
+    def informative(self, sample: Sample, start: Array) -> Array:
+        """List the rows whose outcome has arrived, still holds, and was not known beforehand.
+
+        Movers are seldom left untreated, so a change in how much they fake shows among the
+        treated alone. From before such a change, only those who stayed still count.
+        """
         unknown = sample.treatment | (self.untreated_outcome is None)
-        return np.flatnonzero(sample.observed_since(self.since) & unknown)
+        same = (sample.round >= self.since[1]) | (at_level(start, sample.level) > _STAYED)
+        return np.flatnonzero(sample.observed_since(self.since) & unknown & same)
 
     def fit(self, sample: Sample, start: Array, rng: np.random.Generator) -> "OutcomeRegression":
         """Learn from the informative rows, and again without those from before any change."""
-        if not len(rows := self.informative(sample)):
+        if not len(rows := self.informative(sample, start)):
             return self
         if len(rows) < len(sample):
             sample, start = sample[rows], start[:, rows]
@@ -82,7 +88,7 @@ class OutcomeRegression:
         self, people: People, level: Array, confidence_level: float
     ) -> tuple[Array, Array]:
         """Give a normal interval from the posterior."""
-        effect = self.predict(people).effect.non_mover[level, np.arange(len(level))]
+        effect = at_level(self.predict(people).effect.non_mover, level)
         variance = self.misfit + self.linear.effect_variance(people.features, level)
         if self.network:
             known = self.untreated_outcome is not None
@@ -97,9 +103,7 @@ class OutcomeRegression:
             return self.since
         some = slice(_MOST_NETWORK_ROWS)
         sample, start, outcome = sample[some], start[:, some], outcome[some]
-        predicted = self.linear.at(sample, start) - self.linear.shift(sample)
-        if self.network:
-            predicted += self.network.at(sample, self.linear.real(sample, start))
+        predicted = self._predicted(sample, start) - self.linear.shift(sample)
         untreated, treated = changes(sample, outcome - predicted, predicted)
         return untreated or self.since[0], max(self.since[1], treated or 0, untreated or 0)
 

@@ -9,8 +9,9 @@ from .._core.interfaces import OutcomeModel
 from .._core.problem import Problem
 from .._core.sample import Sample
 from .._estimation.buffer import ReplayBuffer
+from .._numerics.arrays import TINY
 from .._numerics.network import Layers, mean_and_grad, new_network, penalised
-from .._numerics.optimizers import Adagrad, Adam, norm
+from .._numerics.optimizers import SHORT_MEMORY, Adagrad, Adam, norm
 from .._policies.network import LogitPolicy
 from .._policies.published import PublishedPolicy
 from .._typing import Traced
@@ -27,6 +28,7 @@ from .state import (
 _WARMUP_ROUNDS, _HIDDEN, _RATE = 30, 50, 0.1  # as in the paper's experiments
 _POOLED_STEPS = 70  # with the warm-up, the paper's 100 rounds
 _BATCH = 4096
+_PROBE, _NOTHING = 256, 0.01  # a policy that offers this many people no more has saturated
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def ascend(
     else:
         outcome = previous.outcome
     if run.changed & {"behavior_model", "warmup_rounds"} and before.steps:
-        restarted = Adam(beta_2=0.9) if before.steps < warmup else before.optimizer
+        restarted = Adam(SHORT_MEMORY) if before.steps < warmup else before.optimizer
         before = replace(before, method=before.method.untrained(), optimizer=restarted)
     after = _steps(before, buffer, outcome, warmup, settings, run)
     latest = buffer.round(buffer.n_rounds - 1, 2 * _BATCH)
@@ -98,7 +100,7 @@ def _start(
     layers = new_network([n_inputs, *settings.hidden(_HIDDEN), 1], rng, last_scale=1.0)
     # Levels start far apart, so that the warm-up shows the behaviour model offers of many shapes.
     layers[0][:, : sample.n_levels] *= 2 * n_inputs**0.5
-    return Iterate(layers, layers, method, Adam(beta_2=0.9))
+    return Iterate(layers, layers, method, Adam(SHORT_MEMORY))
 
 
 def _steps(
@@ -149,8 +151,8 @@ def _step(iterate: Iterate, batch: Batch, settings: Settings, rng: np.random.Gen
 
 def _revived(layers: Layers, batch: Batch) -> Layers:
     """Restart the last layer if it offers nothing though some would pay: it has no gradient."""
-    some = batch[:256]
-    if some.offers(layers).max() > 0.01 or not (some.gain > 0).any():
+    some = batch[:_PROBE]
+    if some.offers(layers).max() > _NOTHING or not (some.gain > 0).any():
         return layers
     return [*layers[:-2], 0 * layers[-2], 0 * layers[-1]]
 
@@ -162,7 +164,7 @@ def _published(layers: Layers, sample: Sample, problem: Problem) -> PublishedPol
     if (cap := constraints.max_treated) is None:
         return PublishedPolicy(core)
     most = sample.mean(constraints.eligible(sample) * core.offers(sample).max(axis=0))
-    return PublishedPolicy(core, scale=min(1.0, cap / max(float(most), 1e-9)), pilot_share=cap)
+    return PublishedPolicy(core, scale=min(1.0, cap / max(float(most), TINY)), pilot_share=cap)
 
 
 def _all_levels(layers: Layers, n_levels: int) -> Layers:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.sample import People
 from .._estimation.forecast import Forecast
-from .._numerics.arrays import at_level, bisect
+from .._numerics.arrays import TINY, at_level, bisect
 from .._policies.network import MenuPolicy
 from .._policies.published import PublishedPolicy
 from .._typing import Array
@@ -49,6 +49,10 @@ def capped(
         settled = forecast.menu_treated(menus)
         return np.array([settled, (1 - late) * settled + (menus.T @ reports if stale else 0)])
 
+    # Binary menus are made rarer and not lower, so their tables serve every trial.
+    all_menus = [core.menus, *([lottery.menus] if lottery else [])]
+    binary = [treated(menus) for menus in all_menus] if core.constraints.binary else None
+
     def lowered(amount: float) -> PublishedPolicy:
         if not core.constraints.binary:
             trials = lottery and replace(lottery, menus=(1 - amount) * lottery.menus)
@@ -61,14 +65,13 @@ def capped(
 
     def too_many(amount: float) -> bool:
         trial = lowered(amount)
-        assert isinstance(trial.core, MenuPolicy)
+        own, *trials = binary or [treated((1 - amount) * menus) for menus in all_menus]
         picks = trial.picks(people)
-        shares = [at_level(table, picks) for table in treated(trial.core.menus)]
+        shares = [at_level(table, picks) for table in own]
         if trial.lottery:
-            tables = zip(shares[:], treated(trial.lottery.menus))
-            shares += [trial.lottery.mean(own, table, picks) for own, table in tables]
+            shares += [trial.lottery.mean(*pair, picks) for pair in zip(shares, trials[0])]
         return bool(np.mean(shares, axis=1).max() > cap)
 
     in_a_pilot = forecast.treated(core.constraints.random_offers(len(people), rng)).mean()
     policy = lowered(bisect(too_many, 0, 1.0)[1]) if too_many(0) else policy
-    return replace(policy, pilot_share=min(1.0, cap / max(float(in_a_pilot), 1e-9)))
+    return replace(policy, pilot_share=min(1.0, cap / max(float(in_a_pilot), TINY)))

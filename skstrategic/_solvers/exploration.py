@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._numerics.arrays import bisect, one_hot
+from .._numerics.arrays import TINY, bisect, one_hot
 from .._policies.lottery import Lottery
 from .._typing import Array
 from .objective import PessimisticObjective
@@ -15,6 +15,7 @@ _LEAST_SPENT = 0.002  # of the stake, to keep watch for change
 _BLIND_WORTH = 0.2  # of the stake, guessed to be gained by trying an arm that nobody has had
 _HALVING = 500  # people who have had random offers, by when the spending has halved
 _MARGIN = 1.5  # on a trial's expected cost, since trials go where the models know least
+_LOG_SCALES = -16, 4  # of the chances: from next to nobody, to the most share for every menu
 
 
 def design_lottery(
@@ -54,7 +55,7 @@ def _cost_and_doubt(
     A menu that none of these people has is priced like the others.
     """
     gains, blind = objective.gains(menus), objective.blind_changes(menus) / len(menus)
-    weights = members + 1e-6 * members.sum(axis=0)
+    weights = members + TINY * members.sum(axis=0)
     weights = weights / weights.sum(axis=1, keepdims=True)
     doubt = np.linalg.norm(gains.errors @ weights.T, axis=0).T + weights @ np.abs(blind.T)
     return np.maximum(-weights @ gains.mean.T, 0) + doubt, doubt
@@ -62,7 +63,7 @@ def _cost_and_doubt(
 
 def _spread(odds: Array, cost: Array, sizes: Array, budget: float) -> Array:
     """Make chances in proportion to ``odds``, as large as the budget and the share allow."""
-    totals = odds.sum(axis=1, keepdims=True) + 1e-12
+    totals = odds.sum(axis=1, keepdims=True) + TINY
 
     def chances(log_scale: float) -> Array:
         return odds * np.minimum(np.exp(log_scale) / (sizes @ totals), _MOST_SHARE / 2 / totals)
@@ -70,4 +71,4 @@ def _spread(odds: Array, cost: Array, sizes: Array, budget: float) -> Array:
     def affordable(log_scale: float) -> bool:
         return bool(sizes @ (chances(log_scale) * cost).sum(axis=1) <= budget)
 
-    return chances(bisect(affordable, -16, 4)[0])
+    return chances(bisect(affordable, *_LOG_SCALES)[0])

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.neural_network import MLPClassifier
 
 from .. import autodiff as ad
-from .._core.interfaces import LAPSE
 from .._core.sample import Sample
 from .._core.value import sampled_value
 from .._numerics.arrays import clip_features
@@ -15,6 +14,15 @@ from .._numerics.network import Layers, forward
 from .._typing import Array, Traced
 from ..behavior._classifier import FittedClassifier, fit_classifier
 from .state import Settings
+
+LEAST_RESPONSE = 1e-3  # added to a classifier's probabilities, by which rows are divided
+# The paper's network. A heavier penalty flattens the response to offers that were seldom made.
+_NETWORK = {
+    "hidden_layer_sizes": (32, 32),
+    "alpha": 0.1,
+    "learning_rate_init": 0.005,
+    "max_iter": 30,
+}
 
 
 @dataclass(frozen=True)
@@ -103,7 +111,7 @@ class StrategicGradient(PlainGradient):
             return super().values(batch, layers)
         offers, rows = batch.offers(layers), batch.rows
         response, logged = (
-            self.classifier(o, rows.features) + 10 * LAPSE for o in (offers, rows.offers)
+            self.classifier(o, rows.features) + LEAST_RESPONSE for o in (offers, rows.offers)
         )
         return sampled_value(offers, rows.level, batch.gain, batch.baseline, response, logged)
 
@@ -117,5 +125,4 @@ def behavior_classifier(settings: Settings) -> Any:
     """Give the user's behaviour model, or the paper's network with two hidden layers."""
     if settings.models.behavior_model is not None:
         return settings.models.behavior_model
-    # A heavier penalty flattens the response to offers that the warm-up seldom made.
-    return MLPClassifier((32, 32), alpha=0.1, learning_rate_init=0.005, max_iter=30)
+    return MLPClassifier(**_NETWORK)

@@ -10,14 +10,21 @@ from .. import autodiff as ad
 from .._core.constraints import Constraints
 from .._core.interfaces import SHARPEST
 from .._numerics.arrays import one_hot
-from .._numerics.optimizers import Adam, norm
+from .._numerics.optimizers import SHORT_MEMORY, Adam, norm
 from .._policies.network import MOST_MENUS
 from .._typing import Array, Traced
 from .objective import PessimisticObjective, ValueDraws
 
 _RESTARTS = 128
 _SCREENED, _BATCH = 768, 512
+# Learning rates and sharpnesses: long steps on blurred choices first, as only those have a slope.
 _ANNEALING = list(zip(np.geomspace(0.07, 0.01, 20), np.geomspace(12, 120, 20)))
+_POLISHING = np.geomspace(0.025, 0.004, 18)  # learning rates, too small to leave a peak
+_MOST_TOPS = 10  # levels at which a first shape may peak
+_HEIGHTS = 1, 0.75, 0.5, 0.25
+_STEEPNESSES = 0.65, 1.3, 2, 1e3  # times the cost: deters most, lures most, lures all, and a cliff
+_MOST_LISTED = 7  # levels, for every yes-or-no menu to be tried
+_GRID = 50  # steps from 0 to 1; menus that round alike are one
 _FLAT = 1e-3  # a slope too slight to follow
 _WORTHWHILE = 1e-4  # the least gain, in typical stakes, for which a menu is added
 
@@ -62,7 +69,7 @@ def find_menus(
     # Gradients know nothing of caution, so the tuned menus must beat the ones they came from.
     picks = some.gains(menus).cautious.argmax(axis=0)
     menus = _distinct(np.hstack([menus, polish(some, menus, picks, constraints, rng)[0]]))
-    allowed = ValueDraws(*(table - screened.penalties(candidates) for table in draws))
+    allowed = ValueDraws(*(table - screened.tether(candidates) for table in draws))
     information = allowed.value_of_information()
     return Search(menus[:, _cover(some.gains(menus).cautious)], candidates, information)
 
@@ -75,7 +82,7 @@ def polish(
     rng: np.random.Generator,
 ) -> tuple[Array, float]:
     """Tune each menu to the people who get it; also give the size of the last gradient."""
-    rates = np.zeros(1) if constraints.binary else np.geomspace(0.025, 0.004, 18)
+    rates = np.zeros(1) if constraints.binary else _POLISHING
     tuned, slope = projected_ascent(
         objective, menus, chosen, constraints, [(rate, SHARPEST) for rate in rates], rng
     )
@@ -92,7 +99,7 @@ def projected_ascent(
 ) -> tuple[Array, float]:
     """Ascend the value, one step for each pair of a learning rate and a sharpness."""
     size = min(len(chosen), _RESTARTS if objective.best.response.slow else _BATCH)
-    optimizer = Adam(beta_2=0.9)
+    optimizer = Adam(SHORT_MEMORY)
 
     def value(rows: Array, sharpness: float, menus: Traced) -> Traced:
         offers = menus @ one_hot(chosen[rows], menus.shape[1])
@@ -114,16 +121,15 @@ def _shapes(objective: PessimisticObjective, constraints: Constraints) -> Array:
     The slopes follow the fitted costs: a gentle one deters moving and a steep one rewards it.
     """
     n_levels, gain = len(constraints.groups), objective.best.gain.diagonal().T
-    tops = np.unique(
-        np.r_[np.linspace(0, n_levels - 1, 10).round().astype(int), constraints.firsts[:10]]
-    )
+    evenly = np.linspace(0, n_levels - 1, _MOST_TOPS).round().astype(int)
+    tops = np.union1d(evenly, constraints.firsts[:_MOST_TOPS])
     above, cost = np.arange(n_levels)[:, None] - tops, objective.best.response.move_cost[:, tops]
     shapes = [np.zeros((n_levels, 1)), gain > 0, gain == gain.max(axis=0), above <= 0]
-    for height, steepness in product([1, 0.75, 0.5, 0.25], [0.65, 1.3, 2, 1e3]):
+    for height, steepness in product(_HEIGHTS, _STEEPNESSES):
         slopes = height - steepness * cost
         shapes += [slopes, np.where(above > 0, height, slopes)]
     shapes.append(np.where(objective.untried, objective.held.offers, gain > 0))
-    if constraints.binary and len(constraints.firsts) <= 7:
+    if constraints.binary and len(constraints.firsts) <= _MOST_LISTED:
         shapes.append(
             np.array(list(product([0, 1], repeat=len(constraints.firsts)))).T[constraints.groups]
         )
@@ -132,7 +138,7 @@ def _shapes(objective: PessimisticObjective, constraints: Constraints) -> Array:
 
 def _distinct(menus: Array) -> Array:
     """Drop near copies, keeping the order."""
-    return menus[:, np.sort(np.unique((menus * 50).round(), axis=1, return_index=True)[1])]
+    return menus[:, np.sort(np.unique((menus * _GRID).round(), axis=1, return_index=True)[1])]
 
 
 def _cover(rewards: Array) -> list[int]:

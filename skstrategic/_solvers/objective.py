@@ -19,7 +19,6 @@ _CAUTION = 0.35  # standard errors by which a person's new offers must beat thei
 # Changing someone's offer by 1 costs this share of the mean gain, if nobody moved and just the
 # right people were treated. It ends changes that would gain next to nothing.
 _SWITCHING = 0.04
-_THRIFT = 0.003  # a nominal price, which removes offers that nobody is expected to take
 _TETHER = 10.0  # on the squared change in an offer where an arm is untried; it outweighs any gain
 _ADVERSE_CHANCE = 0.7  # a cost fitted just past the evidence is probably too low
 _PAIRS = 6  # of draws, which gives each standard error to about 30%; half with many levels
@@ -162,7 +161,7 @@ class PessimisticObjective:
         """Value some people's offers, with choices no sharper than given."""
         forecast = self.best[rows]
         forecast = forecast.responding(forecast.response.smoothed(sharpness))
-        values = forecast.values(offers) - offers.sum(axis=0) * (_THRIFT / len(self.untried))
+        values = forecast.values(offers)
         if not self.untried.any():
             return values
         change = self.untried[:, rows] * (offers - self.held.offers[:, rows])
@@ -170,7 +169,7 @@ class PessimisticObjective:
 
     def plain_rewards(self, menus: Array) -> Array:
         """Value every menu for every person under the best forecast; shape (n_menus, n)."""
-        return self.best.menu_values(menus) - self.penalties(menus)
+        return self.best.menu_values(menus) - self.tether(menus)
 
     def value_draws(self, menus: Array) -> ValueDraws:
         """Value every menu for every person under every draw."""
@@ -183,7 +182,7 @@ class PessimisticObjective:
         mean = self._expected(menus, draws) - self.held.value
         held, picks = np.unique(self.held.offers, axis=1, return_inverse=True)
         change = np.abs(menus[..., None] - held[:, None]).max(axis=0)[:, picks.ravel()]
-        penalty = self.penalties(menus) + self.switching * change
+        penalty = self.tether(menus) + self.switching * change
         return Gains(mean, draws.errors - self.held.errors[:, None], penalty)
 
     def blind_changes(self, menus: Array) -> Array:
@@ -191,10 +190,9 @@ class PessimisticObjective:
         held = self.untried * self.held.offers
         return menus.T**2 @ self.untried - 2 * menus.T @ held + (held * held).sum(axis=0)
 
-    def penalties(self, menus: Array) -> Array:
-        """Give the penalties of ``smooth_values`` for every menu and person."""
-        thrift = _THRIFT * menus.mean(axis=0, dtype=np.float32)[:, None]
-        return thrift + _TETHER * self.blind_changes(menus) if self.untried.any() else thrift
+    def tether(self, menus: Array) -> Array | float:
+        """Give the penalty of ``smooth_values`` for every menu and person."""
+        return _TETHER * self.blind_changes(menus) if self.untried.any() else 0.0
 
     def _expected(self, menus: Array, draws: ValueDraws) -> Array:
         return self.best.menu_values(menus) - _ADVERSE_CHANCE * (draws.draws[0] - draws.adverse)

@@ -1,17 +1,25 @@
 """The default solver: refit the models, improve on the incumbent with caution, and explore."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._core.goodness import log_loss, reports_depart
+from .._core.goodness import log_loss
 from .._core.sample import People, Sample
 from .._estimation.buffer import MOST_ROWS, ReplayBuffer
 from .._estimation.incentives import is_varied
-from .._estimation.monitoring import Figures, departures, forecast_round, realised_round
+from .._estimation.monitoring import (
+    Figures,
+    departures,
+    forecast_round,
+    realised_round,
+    with_errors,
+)
 from .._estimation.overlap import Overlap, fit_overlap
+from .._estimation.review import Review
 from .._estimation.summary import summary
 from .._estimation.value_model import ValueModel, forecast_size
+from .._numerics.arrays import TINY
 from .._policies.network import MenuPolicy
 from .._policies.published import PublishedPolicy
 from .._typing import Array
@@ -36,88 +44,86 @@ class Plan(LearnerState):
     varied: bool
     selection: Selection
     planned_at: int
-    forecasts: dict[int, Figures]
+    forecasts: dict[int, Figures] = field(default_factory=dict)
 
 
 def plan(previous: Plan | None, buffer: ReplayBuffer, settings: Settings, run: Run) -> Plan:
     """Learn from the buffer, and move to the policy to publish next."""
-    latest = buffer.round(buffer.n_rounds - 1, _CHECKED_ROWS)
+    latest = buffer.round(buffer.n_rounds - 1, _checked_rows(buffer.sample))
     if previous is None:
         state = _replan(None, buffer, settings, run)
-        return _checked(state, None, buffer, state.model.response.logged_reports(latest), run)
+        return _checked(state, None, buffer, Review(state.model, latest), run)
     if _warming(settings, buffer) != _warming(settings, previous.buffer):
         run = run._replace(changed=run.changed | {"warmup_rounds"})
-    reports = previous.model.response.logged_reports(latest)
-    quiet = not run.changed and _is_quiet(previous, buffer, latest, reports)
+    review = Review(replace(previous.model, problem=settings.problem), latest)
+    quiet = not run.changed and _is_quiet(previous, buffer) and not review.departs()
     state = previous if quiet else _replan(previous, buffer, settings, run)
-    return _checked(state, previous, buffer, reports, run)
+    return _checked(state, previous, buffer, review, run)
 
 
-def _is_quiet(previous: Plan, buffer: ReplayBuffer, latest: Sample, reports: Array) -> bool:
-    """Tell whether new rows could add next to nothing, and the last round held no surprise."""
+def _is_quiet(previous: Plan, buffer: ReplayBuffer) -> bool:
+    """Tell whether new rows that hold no surprise could add next to nothing."""
     late = buffer.n_rounds == previous.buffer.n_rounds  # outcomes arrived, not rows
     followed = buffer.policies[0] is previous.policy and previous.overlap.complete
     if previous.policy.constraints.max_treated or late or not followed:
         return False
     growth = (buffer.n_seen - previous.planned_at) / min(previous.planned_at, 2 * MOST_ROWS)
     doubt = previous.selection.information / previous.selection.stake
-    if growth >= _MOST_GROWTH or doubt * growth > _NEGLIGIBLE:
-        return False
-    return not (reports_depart(reports, latest) or previous.model.outcomes_depart(latest))
+    return growth < _MOST_GROWTH and doubt * growth <= _NEGLIGIBLE
 
 
 def _checked(
-    state: Plan, previous: Plan | None, buffer: ReplayBuffer, reports: Array, run: Run
+    state: Plan, previous: Plan | None, buffer: ReplayBuffer, review: Review, run: Run
 ) -> Plan:
-    """Set the new round, or the rounds whose outcomes have just come in, beside their forecast."""
-    sample, latest = buffer.sample, buffer.round(buffer.n_rounds - 1, _CHECKED_ROWS)
-    forecasts, rounds = dict(previous.forecasts if previous else {}), [buffer.n_rounds - 1]
-    if previous and previous.buffer.n_rounds == buffer.n_rounds:
-        same = np.isclose(sample.outcome, previous.buffer.sample.outcome, 0, 0, equal_nan=True)
-        rounds = np.unique(sample.round[~same]).tolist()
-    elif previous:
-        earlier = replace(previous.model, problem=state.model.problem)
-        forecasts[rounds[0]] = forecast_round(earlier, latest, run.rng)
-    checks, found = {}, []
-    for number in rounds:
+    """Set the new round, or the rounds whose outcomes have just come in, beside their forecast.
+
+    The ``review`` is of the latest round, by the models from before it.
+    """
+    forecasts, checks, found = dict(previous.forecasts if previous else {}), {}, []
+    is_new = previous is not None and previous.buffer.n_rounds < buffer.n_rounds
+    for number in _rounds_with_news(previous, buffer):
+        rows = buffer.round(number, _REALISED_ROWS)
+        reviewed = state is previous and len(rows) == len(review.rows)
+        realised = realised_round(review if reviewed else Review(state.model, rows))
+        if is_new:
+            forecasts[number] = forecast_round(review)
+            if departures(forecasts[number], realised) or not rows.observed.all():
+                forecasts[number] = with_errors(forecasts[number], review, run.rng)
         forecast = forecasts.get(number, Figures())
-        realised = realised_round(state.model, buffer.round(number, _REALISED_ROWS))
         found += [f"in round {number + 1} {what}" for what in departures(forecast, realised)]
-        checks[number + 1] = {
-            f"{kind}_{name}": getattr(figures, name).value
-            for name in ("value", "share_treated")
-            for kind, figures in (("forecast", forecast), ("realised", realised))
-        }
-    report = state.report | {"log_loss": log_loss(reports, latest)}
+        checks[number + 1] = forecast.columns("forecast") | realised.columns("realised")
+    report = state.report | {"log_loss": log_loss(review.transitions.sum(axis=0), review.rows)}
     return replace(
         state, buffer=buffer, report=report, forecasts=forecasts, checks=checks, departures=found
     )
 
 
+def _rounds_with_news(previous: Plan | None, buffer: ReplayBuffer) -> list[int]:
+    if previous is None or previous.buffer.n_rounds < buffer.n_rounds:
+        return [buffer.n_rounds - 1]
+    sample = buffer.sample
+    same = np.isclose(sample.outcome, previous.buffer.sample.outcome, 0, 0, equal_nan=True)
+    return np.unique(sample.round[~same]).tolist()
+
+
 def _replan(previous: Plan | None, buffer: ReplayBuffer, settings: Settings, run: Run) -> Plan:
     run.progress.reset(total=2)
-    rng, sample, problem = run.rng, buffer.sample, settings.problem
-    resumed = previous is not None and "behavior_model" not in run.changed
-    response = previous.model.response if previous and resumed else settings.models.response(sample)
-    model = ValueModel.fit(
-        problem, response, outcome_to_fit(previous, sample, settings, run), sample, rng
-    )
+    rng, sample = run.rng, buffer.sample
+    model = _refitted(previous, sample, settings, run)
     overlap = _overlap(previous, model, sample, run)
     run.progress.update()
     people, eligible = _target_population(buffer, settings)
     incumbent, responding = _incumbent(buffer, settings), not _warming(settings, buffer)
     varied = bool(previous and previous.varied) or is_varied(sample, rng)
     objective = PessimisticObjective.of(model, overlap, people, incumbent, varied, responding, rng)
-    cap = problem.constraints.max_treated
-    cap = cap and cap / max(eligible, 1e-9)  # as a share of the eligible
-    selection = select(objective, incumbent, cap, settings, rng)
+    cap = settings.problem.constraints.max_treated
+    cap = cap and cap / max(eligible, TINY)  # as a share of the eligible
+    selection = select(objective, incumbent, _logged(model, sample, settings), cap, settings, rng)
     evidence = sample.count(sample.off_policy & (sample.round >= model.since))
     lottery = design_lottery(objective, selection, settings.exploration, evidence, rng)
     policy, forecast = PublishedPolicy(selection.policy, lottery), model.forecast(people)
     if cap is not None:
-        earlier = [*buffer.policies, *buffer.policies[-1:] * len(model.response.hearing)]
-        stale = [(s, p.offers(people)) for s, p in zip(model.response.hearing[1:], earlier)]
-        policy = capped(policy, people, forecast, stale, cap, rng)
+        policy = capped(policy, people, forecast, _stale_offers(model, buffer, people), cap, rng)
     report = summary(policy.offers(people), forecast, eligible)
     report["gradient_norm"] = selection.gradient_norm
     run.progress.update()
@@ -128,8 +134,36 @@ def _replan(previous: Plan | None, buffer: ReplayBuffer, settings: Settings, run
         varied=varied,
         selection=selection,
         planned_at=buffer.n_seen,
-        forecasts={},
     )
+
+
+def _refitted(previous: Plan | None, sample: Sample, settings: Settings, run: Run) -> ValueModel:
+    resumed = previous is not None and "behavior_model" not in run.changed
+    response = previous.model.response if previous and resumed else settings.models.response(sample)
+    outcome = outcome_to_fit(previous, sample, settings, run)
+    return ValueModel.fit(settings.problem, response, outcome, sample, run.rng)
+
+
+def _logged(model: ValueModel, sample: Sample, settings: Settings) -> Review | None:
+    """Pick rows against which to check a plan. The user's own estimator is taken at its word."""
+    current = sample.round >= max(model.outcome.since)
+    rows = np.flatnonzero(current & model.problem.constraints.eligible(sample))
+    if settings.models.cate_estimator is not None or not len(rows):
+        return None
+    return Review(model, sample[rows[: _checked_rows(sample)]])
+
+
+def _stale_offers(
+    model: ValueModel, buffer: ReplayBuffer, people: People
+) -> list[tuple[float, Array]]:
+    """Give the shares who will act on each earlier policy next round, and its offers."""
+    hearing = model.response.hearing
+    earlier = [*buffer.policies, *buffer.policies[-1:] * len(hearing)]
+    return [(share, policy.offers(people)) for share, policy in zip(hearing[1:], earlier)]
+
+
+def _checked_rows(sample: Sample) -> int:
+    return min(_CHECKED_ROWS, forecast_size(sample.n_levels))
 
 
 def _warming(settings: Settings, buffer: ReplayBuffer) -> bool:
@@ -145,13 +179,15 @@ def _incumbent(buffer: ReplayBuffer, settings: Settings) -> MenuPolicy:
 
 
 def _overlap(previous: Plan | None, model: ValueModel, sample: Sample, run: Run) -> Overlap:
-    """Once both arms have been tried everywhere they stay tried, however later offers settle."""
+    """Arms that were tried everywhere stay tried, however offers settle, until outcomes change."""
     same_question = not run.changed & {"ineligible", "untreated_outcome"}
-    if previous and previous.overlap.complete and same_question:
+    since = model.outcome.since
+    if previous and previous.overlap.complete and same_question and since == previous.outcome.since:
         return previous.overlap
-    overlap = fit_overlap(sample, (0, 0), model.problem, run.rng)
-    # Once the treated fare differently, having always treated them is no reason to go on.
-    return overlap.excusing_untreated() if model.outcome.since[1] else overlap
+    ever = fit_overlap(sample, (0, 0), model.problem, run.rng)
+    if not since[1]:
+        return ever
+    return replace(ever, recent=fit_overlap(sample, since, model.problem, run.rng))
 
 
 def _target_population(buffer: ReplayBuffer, settings: Settings) -> tuple[People, float]:

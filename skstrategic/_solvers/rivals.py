@@ -8,14 +8,17 @@ import numpy as np
 from .. import autodiff as ad
 from .._core.interfaces import LAPSE
 from .._core.sample import Sample
-from .._numerics.arrays import one_hot
+from .._numerics.arrays import TINY, one_hot
 from .._numerics.network import Layers
 from .._typing import Array, Traced
 from ..behavior._classifier import FittedClassifier, fit_classifier
-from .gradient import Batch, PlainGradient, behavior_classifier
+from .gradient import LEAST_RESPONSE, Batch, PlainGradient, behavior_classifier
 from .state import Settings
 
 _REMEMBERED = 50  # rounds
+_BASELINE_ROUNDS = 5  # whose mean value a perturbed policy must beat
+_NOISY_PACE = 0.2
+_FAINTEST = 0.01  # a direction that the parameters moved along less than this shows only noise
 
 
 class Trial(NamedTuple):
@@ -62,7 +65,7 @@ class EndToEndGradient(_Remembering):
             return self
         tried = np.array([trial.parameters for trial in self.trials])
         _, spread, basis = np.linalg.svd(tried - tried[-1], full_matrices=False)
-        basis = basis[:-1] * np.sqrt(len(tried)) / (spread[0] + 1e-9)
+        basis = basis[:-1] * np.sqrt(len(tried)) / (spread[0] + TINY)
         rounds = [trial.round for trial in self.trials]
         rows = rows[np.isin(rows.round, rounds)]
         codes = (basis @ (tried - tried[-1]).T)[:, np.searchsorted(rounds, rows.round)]
@@ -82,7 +85,7 @@ class EndToEndGradient(_Remembering):
             return super().values(batch, layers)
         code = self.basis @ (_flat(layers) - self.trials[-1].parameters[:, None])
         response = (
-            self.classifier(code * np.ones(len(batch.rows)), batch.rows.features) + 10 * LAPSE
+            self.classifier(code * np.ones(len(batch.rows)), batch.rows.features) + LEAST_RESPONSE
         )
         return batch.values(batch.offers(layers), response)
 
@@ -96,7 +99,7 @@ class ZerothOrderGradient(_Remembering):
     @property
     def pace(self) -> float:
         """Its steps are mostly noise, and at full pace would drift into offering nothing."""
-        return 0.2 if self.ready else 1.0
+        return _NOISY_PACE if self.ready else 1.0
 
     def values(self, batch: Batch, layers: list[Traced]) -> Traced:
         """Give the one-point estimate, with the recent mean value as its baseline."""
@@ -104,10 +107,9 @@ class ZerothOrderGradient(_Remembering):
             return super().values(batch, layers)
         parameters, last = _flat(layers), self.trials[-1]
         perturbation = last.parameters[:, None] - ad.value_of(parameters)
-        advantage = last.value - np.mean([trial.value for trial in self.trials[-6:-1]])
-        return (parameters * perturbation).sum() * np.full(
-            len(batch.rows), advantage / self.radius**2
-        )
+        recent = [trial.value for trial in self.trials[-1 - _BASELINE_ROUNDS : -1]]
+        slope = (last.value - np.mean(recent)) / self.radius**2
+        return (parameters * perturbation).sum() * np.full(len(batch.rows), slope)
 
     def deployed(self, layers: Layers, rng: np.random.Generator) -> Layers:
         """Perturb every parameter."""
@@ -125,7 +127,7 @@ class ParametricGradient(_Remembering):
         *earlier, last = self.trials
         steps = np.array([trial.parameters - last.parameters for trial in earlier])
         shifts = np.array([trial.level_mix - last.level_mix for trial in earlier])
-        slopes = np.linalg.lstsq(steps, shifts, rcond=0.01)[0].T
+        slopes = np.linalg.lstsq(steps, shifts, rcond=_FAINTEST)[0].T
         parameters = _flat(layers)
         mix = last.level_mix[:, None] + LAPSE + slopes @ (parameters - ad.value_of(parameters))
         return batch.values(batch.offers(layers), mix * np.ones(len(batch.rows)))

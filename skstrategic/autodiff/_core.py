@@ -79,8 +79,8 @@ def primitive(function: Callable[..., tuple[Any, ...]]) -> Callable[..., Any]:
 
     @wraps(function)
     def traced(*args: Any, **options: Any) -> Any:
-        out, *rules = function(*[value_of(arg) for arg in args], **options)
-        inputs = [i for i, arg in enumerate(args) if isinstance(arg, Tensor)]
+        inputs = [i for i, arg in enumerate(args) if type(arg) is Tensor]
+        out, *rules = function(*[a.value if type(a) is Tensor else a for a in args], **options)
         if not inputs:
             return out
         if inputs[-1] >= len(rules):

@@ -224,7 +224,7 @@ def total(x: Array, axis: int | None = None, keepdims: bool = False) -> Traced:
 
     def rule(g: Array) -> Array:
         g = g if keepdims or axis is None else np.expand_dims(g, axis)
-        return np.broadcast_to(g, np.broadcast_shapes(x.shape, g.shape))
+        return g + np.zeros(x.shape, g.dtype)
 
     return x.sum(axis=axis, keepdims=keepdims), rule
 

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from .. import autodiff as ad
+from .._numerics.arrays import TINY
 from .._typing import Array, Traced
 from ._forms import saturated, slipped, stepwise
 
@@ -15,6 +16,7 @@ _HOPELESS = -30.0  # a level this much less appealing than staying is never chos
 _LEAST_COST = 1e-6  # keeps a step's reward per unit of cost finite
 _RANK_ERROR = 4e-5  # how closely a few mixtures of the types must span everyone's
 _CELLS = 200_000  # numbers in a temporary array that still fits the processor's cache
+_SMALLEST_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,6 @@ class LatentClassLogit:
     Someone at ``s`` of type ``c`` aims at ``u`` with probability proportional to
     ``exp(sharpness * (felt(offer[u], offer[s]) - rates[c] * cost[s, u]))``. A share ``myopic``
     instead look one level ahead at a time, and each step fails with the chance ``failure``.
-    ``own_sharpness`` leaves out the blur that stands in for types between those listed.
     """
 
     start: Traced  # (K, n)
@@ -32,7 +33,6 @@ class LatentClassLogit:
     cost: Traced  # (K, K, 1)
     rates: Traced  # (n_types, 1)
     sharpness: Traced
-    own_sharpness: Traced
     elevation: Traced
     curvature: Traced
     saturation: Traced
@@ -52,10 +52,6 @@ class LatentClassLogit:
     def smoothed(self, sharpness: float) -> "LatentClassLogit":
         """Blur choices to at most this sharpness."""
         return replace(self, sharpness=np.minimum(self.sharpness, sharpness))
-
-    def sharpened(self) -> "LatentClassLogit":
-        """Remove the blur between types."""
-        return replace(self, sharpness=self.own_sharpness)
 
     def costlier(self) -> "LatentClassLogit":
         """Mark up the moves that nobody was seen to make."""
@@ -88,7 +84,7 @@ class LatentClassLogit:
         left = np.concatenate([c.reshape(-1, len(menus) ** 2) for c, _ in terms], axis=1)
         right = np.concatenate([self.start[:, None] * t for _, t in terms], dtype=np.float32)
         right, parts = right.reshape(left.shape[1], -1), []
-        for rows in gen_batches(right.shape[1], max(64, _CELLS // len(left))):
+        for rows in gen_batches(right.shape[1], max(_SMALLEST_BATCH, _CELLS // len(left))):
             by_type = (left @ right[:, rows]).reshape(menus.shape[1], len(shares), -1)
             parts.append(np.einsum("mcn,cn->mn", by_type, shares[:, rows]))
         return np.concatenate(parts, axis=1)
@@ -99,7 +95,9 @@ class LatentClassLogit:
         choices = np.moveaxis(choices, -1, 0).reshape(*menus.shape, -1)
         by_start = (self.start[:, None] * table).swapaxes(0, 1).astype(np.float32)
         shares, parts = shares[:, None], []
-        for rows in gen_batches(table.shape[-1], max(64, _CELLS // choices[:, 0].size)):
+        for rows in gen_batches(
+            table.shape[-1], max(_SMALLEST_BATCH, _CELLS // choices[:, 0].size)
+        ):
             right = shares[..., rows] * by_start[:, None, :, rows]
             parts.append(choices @ right.reshape(len(menus), choices.shape[-1], -1))
         return np.concatenate(parts, axis=2)
@@ -116,7 +114,7 @@ class LatentClassLogit:
         mixtures = replace(self, shares=np.tile(basis, menus.shape[1]))
         moves = mixtures.moves(np.repeat(menus, basis.shape[1], axis=1))
         moves = np.moveaxis(moves, -1, 0).reshape(menus.shape[1], -1, len(menus), len(menus))
-        rounded = (moves + 1e-12).astype(np.float32) - np.float32(1e-12)  # no slow denormals
+        rounded = (moves + TINY).astype(np.float32) - np.float32(TINY)  # no slow denormals
         return rounded, (basis.T @ self.shares).astype(np.float32)
 
 

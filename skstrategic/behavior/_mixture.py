@@ -40,6 +40,9 @@ _TOLERANCE, _TOLERANCE_EACH = 0.1, 0.015
 # When people change, a parameter moves by half its prior variance; those on features hardly do.
 _JUMP, _CREEP, _PER_PERSON = 0.5, 0.02, ("start_slopes", "start_controls", "tilt")
 _BLURRED = 2.0  # a log sharpness low enough for every cost to have a gradient
+_DENORMAL = 1e-15  # added to scores, it rounds away numbers too small to be fast
+_ROUNDING = 2e-5  # on the information's diagonal, it outweighs the errors of float32
+_RIDGE = 10.0  # for each feature, in finding the directions that tell levels apart
 
 
 class _Batch(NamedTuple):
@@ -193,10 +196,8 @@ class Mixture:
 
     def _batches(self, sample: Sample) -> list[_Batch]:
         """Cut the rows into batches that fit the cache, setting apart those that lag can touch."""
-        size, batches = (
-            int(np.clip(_BATCH_CELLS // self.costs.base.size, _SMALLEST_BATCH, _LARGEST_BATCH)),
-            [],
-        )
+        size = int(np.clip(_BATCH_CELLS // self.costs.base.size, _SMALLEST_BATCH, _LARGEST_BATCH))
+        batches = []
         changed = self.lagged & sample.offers_changed
         for lags in np.unique(changed):
             rows = np.flatnonzero(changed == lags)
@@ -228,13 +229,13 @@ class Mixture:
             )
             gradients = [np.broadcast_to(g, (len(g), len(values))) for g in gradients]
             scores = np.concatenate(gradients, dtype=np.float32)
-            scores += 1e-15  # rounds away denormal numbers, which are slow
+            scores += _DENORMAL
             root = np.sqrt(part.weight, dtype=np.float32)
             scores *= root
             value += values @ part.weight
             gradient += scores @ root
             information += scores @ scores.T
-        information[np.diag_indices(len(theta))] *= 1 + 2e-5  # outweighs float32 rounding
+        information[np.diag_indices(len(theta))] *= 1 + _ROUNDING
         return Quadratic(theta, value, gradient, information)
 
     def _log_likelihoods(self, batch: _Batch, *parts: Traced) -> Traced:
@@ -253,7 +254,6 @@ def _directions(sample: Sample) -> Array | None:
     if len(sample.features) * sample.n_levels <= _MOST_SLOPES:
         return None
     x, levels = clip_features(sample.features).astype(float), one_hot(sample.level, sample.n_levels)
-    slopes = Ridge(alpha=10.0 * len(x)).fit(x.T, levels.T, sample.weight).coef_
-    return linalg.svd(slopes, full_matrices=False)[2][
-        : min(sample.n_levels, _MOST_SLOPES // sample.n_levels)
-    ]
+    slopes = Ridge(alpha=_RIDGE * len(x)).fit(x.T, levels.T, sample.weight).coef_
+    count = min(sample.n_levels, _MOST_SLOPES // sample.n_levels)
+    return linalg.svd(slopes, full_matrices=False)[2][:count]

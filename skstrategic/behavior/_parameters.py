@@ -10,6 +10,7 @@ import numpy as np
 from .. import autodiff as ad
 from .._core.interfaces import SHARPEST
 from .._core.sample import AGES
+from .._numerics.arrays import TINY
 from .._numerics.gaussian import Group, Prior
 from .._typing import Array, Traced
 from ._latent_class import LatentClassLogit
@@ -25,6 +26,9 @@ _CHEAPEST_TYPE = 0.02  # keeps the Box-Cox transform defined
 _GAP_BLUR = 0.1  # of the gap in cost between neighbouring types, which choices must fill
 _RECORD_DECAY = 2.0  # in the prior, the log odds against a record for each level that it is off
 _MOST_FOR_PAIRS, _MOST_FOR_MOVES = 12, 6  # levels, for each pair or each move to have its own cost
+_FAILURE_ODDS = -20, 5  # in logs; they keep both a step's chances of use as divisors
+_FARTHEST_TYPE = 2.4  # in standard deviations, which leave under 1% of people beyond each end
+_FEWEST_TYPES, _TYPE_CELLS = 13, 200  # few levels make finer types affordable
 
 
 class Inputs(NamedTuple):
@@ -53,7 +57,11 @@ class Costs:
 def vague_beliefs(
     n_levels: int, n_inputs: int, cost: Array | None, sharpness: float | None
 ) -> tuple[Costs, Prior]:
-    """Give the prior, with a known cost matrix or sharpness pinned."""
+    """Give the prior, with a known cost matrix or sharpness pinned.
+
+    Parameters are logs or log odds. Each habit starts rare but within reach of a few hundred
+    movers, and each adaptive group starts near 0, to widen only if the data ask.
+    """
     groups = {
         "start": Group(n_levels, 2.0),
         "start_slopes": Group(n_levels * n_inputs, 0.3, adaptive=True),
@@ -80,7 +88,7 @@ def vague_beliefs(
         pinned |= dict.fromkeys(["never", "spread", "saturation", "myopic", "failure"], _ABSENT)
         groups |= {name: Group(groups[name].size, PINNED, at) for name, at in pinned.items()}
     if sharpness is not None:
-        groups["sharpness"] = Group(1, PINNED, -np.log(max(1 / sharpness - 1 / SHARPEST, 1e-9)))
+        groups["sharpness"] = Group(1, PINNED, -np.log(max(1 / sharpness - 1 / SHARPEST, TINY)))
     base = 1 - np.eye(n_levels) if cost is None else cost
     design = np.hstack([columns for columns, _ in terms.values()])
     return Costs(base[..., None], list(terms), design), Prior.of(groups)
@@ -102,20 +110,18 @@ def logit_at(inputs: Inputs, costs: Costs, p: Parameters) -> LatentClassLogit:
     spread = ad.exp(ad.clip(p["spread"], None, 1.0))
     power = ad.sigmoid(p["skew"])  # of Box and Cox: 0 makes costs lognormal, 1 normal
     log_rates = ad.log(ad.clip(1 + power * spread * grid, _CHEAPEST_TYPE, None)) / power
-    own_blur = 1 / SHARPEST + ad.exp(-p["sharpness"])
-    blur = own_blur + _GAP_BLUR * gap * spread * ad.exp(p["cost"])
+    blur = 1 / SHARPEST + ad.exp(-p["sharpness"]) + _GAP_BLUR * gap * spread * ad.exp(p["cost"])
     return LatentClassLogit(
         start=ad.softmax(linear_start(inputs, p) + inputs.offset),
         shares=ad.concatenate(shares * (1 - never), never),
         cost=cost,
         rates=ad.exp(ad.concatenate(log_rates, _NEVER)),
         sharpness=1 / blur,
-        own_sharpness=1 / own_blur,
         elevation=ad.exp(p["elevation"]),
         curvature=ad.exp(p["curvature"]),
         saturation=ad.exp(p["saturation"]),
         myopic=ad.sigmoid(p["myopic"]),
-        failure=ad.sigmoid(ad.clip(p["failure"], -20, 5)),
+        failure=ad.sigmoid(ad.clip(p["failure"], *_FAILURE_ODDS)),
     )
 
 
@@ -140,7 +146,8 @@ def record_likelihood(recorded: Array | None, p: Parameters) -> Traced:
 @cache
 def _types(n_levels: int) -> tuple[Array, Array, float]:
     """Give the types' normal quantiles, shapes that can bend their shares, and their gap."""
-    grid = np.linspace(-2.4, 2.4, max(13, 200 // n_levels**2))[:, None]
+    count = max(_FEWEST_TYPES, _TYPE_CELLS // n_levels**2)
+    grid = np.linspace(-_FARTHEST_TYPE, _FARTHEST_TYPE, count)[:, None]
     bends = np.hstack([grid**2 / 2, grid**3 / 3, np.sin(2 * grid), np.cos(2 * grid)])
     return grid, bends, float(grid[1, 0] - grid[0, 0])
 
@@ -149,7 +156,7 @@ def _cost_terms(n_levels: int) -> dict[str, tuple[Array, Group]]:
     """Write the log cost of each move as a power of its length, plus departures from that.
 
     The departures have adaptive priors: they vanish on an even ladder, and take over where
-    the levels have no order.
+    the levels have no order. At first, a whole offer is thought to pay for most of the ladder.
     """
     start, end = np.divmod(np.arange(n_levels**2), n_levels)
     length = np.log(np.maximum(np.abs(end - start), 1) / np.sqrt(n_levels - 1))

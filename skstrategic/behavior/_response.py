@@ -16,6 +16,7 @@ from ._reweighted import ReportModel, Reweighted
 from ._trials import refitted
 
 _USUAL_ROWS, _MOST_ROWS = 12_000, 40_000
+_FEW_SLOPES = 10  # with which the most rows cost as much as the usual ones do
 _MOST_CELLS = 15_000_000  # each row costs a table of K by K
 _CHECKED_ROWS = 4096
 _STAGES = 4  # in which a pooled log is replayed, since people may have changed within it
@@ -148,6 +149,7 @@ class MixtureResponse(ResponseModel):
 
 def _most_rows(sample: Sample) -> int:
     """Take more rows where few slopes make them cheap, or where one round brings more."""
-    usual = max(_USUAL_ROWS, _MOST_ROWS * 10 // max(10, len(sample.features) * sample.n_levels))
+    slopes = max(_FEW_SLOPES, len(sample.features) * sample.n_levels)
+    usual = max(_USUAL_ROWS, _MOST_ROWS * _FEW_SLOPES // slopes)
     most = np.clip(np.sum(sample.round == sample.round.max()), usual, _MOST_ROWS)
     return int(min(most, _MOST_CELLS // sample.n_levels**2))

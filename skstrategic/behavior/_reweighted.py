@@ -12,6 +12,7 @@ from .._typing import Array, Traced
 from ._latent_class import LatentClassLogit
 
 _PAIRS = 8192  # of a menu and a person, put to the report model at a time
+_SMALLEST_BATCH = 128  # people, since each batch works out the menus' choices again
 
 
 class ReportModel(Protocol):
@@ -62,10 +63,6 @@ class Reweighted:
         """Blur the logit."""
         return replace(self, logit=self.logit.smoothed(sharpness))
 
-    def sharpened(self) -> "Reweighted":
-        """Sharpen the logit."""
-        return replace(self, logit=self.logit.sharpened())
-
     def costlier(self) -> "Reweighted":
         """Mark up the logit's costs."""
         return replace(self, logit=self.logit.costlier())
@@ -80,7 +77,7 @@ class Reweighted:
         """Value every menu for every person; shape (n_menus, n)."""
         size = max(_PAIRS // menus.shape[1], 1) if self.reports.sees_people else gain.shape[-1]
         parts = []
-        for rows in gen_batches(gain.shape[-1], max(size, 128)):
+        for rows in gen_batches(gain.shape[-1], max(size, _SMALLEST_BATCH)):
             some = self[rows]
             reported = some._totals(menus, np.ones_like(gain[..., rows]))
             worth = menus[..., None] * some._totals(menus, gain[..., rows])

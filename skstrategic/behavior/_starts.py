@@ -8,13 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.fft import dct
-from scipy.special import expit
 
 from .. import autodiff as ad
 from .._core.interfaces import LAPSE
 from .._core.sample import Sample
-from .._core.usual import fit_usual_offers
-from .._numerics.arrays import clip_features
+from .._core.usual import fit_usual_offers, usual_offers
 from .._numerics.embedding import Embedding
 from .._numerics.network import Layers, forward, new_network, train_with_early_stopping
 from .._typing import Array, Traced
@@ -47,7 +45,7 @@ class Starts:
         """Summarise the usual offers."""
         if self.usual is None:
             return np.zeros((min(self.n_levels, N_CONTROLS), features.shape[1]), np.float32)
-        usual = expit(forward(self.usual, clip_features(features))) - 0.5
+        usual = usual_offers(self.usual, features) - 0.5
         return dct(usual, axis=0, norm="forward")[:N_CONTROLS] * 4
 
     def offset(self, features: Array, fold: Array | None = None) -> Array:

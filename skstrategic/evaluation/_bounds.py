@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.sample import Sample
-from .._estimation.forecast import Forecast
 from .._estimation.incentives import IncentiveOverlap
 from .._estimation.overlap import Overlap
+from .._estimation.review import Review
 from .._estimation.value_model import ValueModel
-from .._numerics.arrays import mean_and_error, one_hot
+from .._numerics.arrays import TINY, mean_and_error, one_hot
 from .._numerics.gaussian import errors
 from .._typing import Array
 
@@ -24,20 +24,19 @@ class Bounds(NamedTuple):
 
     below: Array
     above: Array
-    blur: Array  # signed
     blind: Array  # signed stakes on outcomes never measured; shape (K, n)
     unsupported: Array
 
     def __sub__(self, other: "Bounds") -> "Bounds":
         below, above = self.below + other.above, self.above + other.below
         unsupported = np.maximum(self.unsupported, other.unsupported)
-        return Bounds(below, above, self.blur - other.blur, self.blind - other.blind, unsupported)
+        return Bounds(below, above, self.blind - other.blind, unsupported)
 
     @property
     def margins(self) -> tuple[float, float]:
         """How far to widen an interval downwards and upwards."""
-        blind, blur = np.abs(self.blind).sum(axis=0).mean(), self.blur.mean()
-        return self.below.mean() + blind + max(-blur, 0), self.above.mean() + blind + max(blur, 0)
+        blind = np.abs(self.blind).sum(axis=0).mean()
+        return self.below.mean() + blind, self.above.mean() + blind
 
 
 def bounds(
@@ -55,7 +54,7 @@ def bounds(
     blind = best.transitions(offers).sum(axis=0) * _unmeasured(model, sample, offers, overlap)
     stakes = np.abs(best.gain).max(axis=0) + _BLIND_SPREADS * model.outcome.scale
     unsupported = np.maximum(novelty, blind.sum(axis=0))
-    return Bounds(below, above, _blur(best, offers), blind * stakes, unsupported)
+    return Bounds(below, above, blind * stakes, unsupported)
 
 
 def posterior_errors(
@@ -75,10 +74,10 @@ def misfit(model: ValueModel, sample: Sample, offers: Array, most: int) -> float
     if len(nearest) < 2:
         return 0.0
     sample = sample[nearest]
-    forecast = model.forecast(sample)
-    transitions = model.logged_transitions(forecast, sample) + 1e-12
+    review = Review(model, sample)
+    transitions = review.transitions + TINY
     expected = transitions.sum(axis=0)
-    worth = (transitions * forecast.rewards(offers[:, nearest])).sum(axis=0) / expected
+    worth = (transitions * review.forecast.rewards(offers[:, nearest])).sum(axis=0) / expected
     misses = ((one_hot(sample.level, len(offers)) - expected) * worth).sum(axis=0)
     mean, error = mean_and_error(misses, sample.weight)
     return max(abs(mean) - _CHANCE * error, 0)
@@ -90,9 +89,3 @@ def _unmeasured(model: ValueModel, sample: Sample, offers: Array, overlap: Overl
     if model.problem.counts_baseline:
         return (1 - offers) * never_untreated + offers * never_treated
     return offers * (never_untreated | never_treated)
-
-
-def _blur(forecast: Forecast, offers: Array) -> Array:
-    """Measure the error from blurred choices, which send some people to levels that only tie."""
-    sharp = forecast.responding(forecast.response.sharpened())
-    return sharp.values(offers) - forecast.values(offers)

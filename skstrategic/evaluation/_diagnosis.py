@@ -16,6 +16,8 @@ from .._typing import Column
 from ._options import Options
 from ._sample import EvaluationSample
 
+_NEARLY_ALL = 0.95  # of people; the solver leaves the offers of the rest as they are
+
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
@@ -45,7 +47,7 @@ class Diagnosis:
     def __repr__(self) -> str:
         n_samples = self.by_level.n_samples.sum()
         lines = [f"{self.randomised:.0%} of {n_samples:,} decisions were left to chance."]
-        if self.effect_identified > 0.95:
+        if self.effect_identified > _NEARLY_ALL:
             lines.append("The log can identify the effect of treatment.")
         else:
             lines.append(
@@ -65,7 +67,7 @@ class Diagnosis:
             )
         if len(unseen := self.by_level.index[self.by_level.n_samples == 0]):
             lines.append(f"Nobody reported {', '.join(map(repr, unseen.tolist()))}.")
-        if self.effect_identified <= 0.95 or not self.response_identified:
+        if self.effect_identified <= _NEARLY_ALL or not self.response_identified:
             lines.append("A pilot would tell: see offers(policy, X, explore=0.2).")
         return "\n".join(lines)
 

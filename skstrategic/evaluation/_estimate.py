@@ -8,11 +8,11 @@ from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import gen_batches
 
-from .._core.interfaces import LAPSE
 from .._core.sample import Sample
 from .._core.value import expected_value
 from .._estimation.incentives import IncentiveOverlap
 from .._estimation.overlap import Overlap
+from .._estimation.review import Review
 from .._estimation.value_model import ValueModel, forecast_size
 from .._numerics.arrays import (
     at_level,
@@ -26,7 +26,7 @@ from .._typing import Array
 from ._bounds import Bounds, bounds, misfit, posterior_errors
 
 _SAMPLED = 2000  # people on whom the posterior and the bounds are worked out
-_HEAVIEST = 30.0  # the cap on an importance weight
+_SAMPLED_CELLS = 400_000  # fewer with many levels, as each has a table of K by K
 
 
 class Fold(NamedTuple):
@@ -110,34 +110,25 @@ class Evaluator:
 
     def _terms(self, model: ValueModel, at: Array, offers: Array) -> tuple[Array, Array, Array]:
         """Give the forecast plus reweighted residuals, the weights by arm, and the level mix."""
-        rows, problem = self.sample[at], model.problem
-        outcomes = model.outcome.predict(rows)
-        forecast = model.forecast(rows, outcomes)
+        rows = self.sample[at]
+        review = Review(model, rows)
+        forecast = review.forecast
         transitions = forecast.transitions(offers)
-        reported, offer = transitions.sum(axis=0), at_level(offers, rows.level)
-        logged = at_level(model.logged_transitions(forecast, rows).sum(axis=0), rows.level)
-        if (earlier := rows.round < model.response.since).any():
-            logged[earlier] = model.response.logged_transitions(rows[earlier]).sum(axis=0)
-        arm = np.where(rows.treatment, rows.propensity, 1 - rows.propensity) * self.arrival[at]
-        weight = at_level(reported, rows.level) / ((logged + LAPSE) * arm + 1e-12)
-        weight = np.minimum(weight, _HEAVIEST)
-        weight *= rows.treatment | (not problem.baseline_known)
-        counted = np.where(rows.treatment, offer, problem.counts_baseline - offer)
-        weight *= rows.observed_since(model.outcome.since) / self._current(model, rows)
-        correction = weight * counted * np.nan_to_num(model.residuals(rows, outcomes))
+        reported = transitions.sum(axis=0)
+        weight = review.weights(reported, self.arrival[at] * self._current(model, rows))
         value = expected_value(transitions, offers, forecast.gain, forecast.baseline)
-        by_arm = weight * offer * np.array([~rows.treatment, rows.treatment])
-        return value + correction, by_arm, reported
+        by_arm = weight * at_level(offers, rows.level) * np.array([~rows.treatment, rows.treatment])
+        return value + review.corrections(offers, weight), by_arm, reported
 
     def _current(self, model: ValueModel, rows: Sample) -> Array:
         """Give the share of the log that is from since each row's arm last changed."""
         shares = [self.sample.mean(self.sample.round >= first) for first in model.outcome.since]
-        return np.take(shares, rows.treatment.astype(int)) + 1e-12
+        return np.take(shares, rows.treatment.astype(int))
 
     def _uncertainty(self, offers: Array, with_errors: bool) -> tuple[Array, Bounds, float]:
         """Work out the posterior's errors, the bounds and the misfit on a sample of each fold."""
         sample, rng = self.sample, np.random.default_rng(0)
-        size = max(min(_SAMPLED, 400_000 // len(offers) ** 2) // len(self.folds), 1)
+        size = max(min(_SAMPLED, _SAMPLED_CELLS // len(offers) ** 2) // len(self.folds), 1)
         picks = [(model, at[resampled(sample.weight[at], size, rng)]) for at, model in self.folds]
         samples = [(model, sample[at], offers[:, at]) for model, at in picks]
         parts = zip(*(bounds(*each, self.overlap, self.tried) for each in samples))

@@ -16,6 +16,7 @@ from .._io.table import Table
 from .._typing import Column
 
 _TASK = {"cost": 0.0, "objective": "effect", "untreated_outcome": None}  # with their defaults
+_PROBE = 1000  # rows on which two columns must agree to be the same
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,8 @@ def _task(policy: Any, X: Any) -> dict[str, Any]:
 
 def _passed_through(X: Any, seen: Table, position: int) -> Column | None:
     """Find the column of X that reaches a policy unchanged, at ``position``."""
-    raw, target = Table(X), seen.columns[position][:1000].tolist()
+    raw, target = Table(X), seen.columns[position][:_PROBE].tolist()
     for j in (position, *range(raw.n_columns)):
-        if j < raw.n_columns and raw.columns[j][:1000].tolist() == target:
+        if j < raw.n_columns and raw.columns[j][:_PROBE].tolist() == target:
             return raw.names[j] if raw.names else j
     return None

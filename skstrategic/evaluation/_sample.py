@@ -30,6 +30,7 @@ from ._estimate import Evaluator, Fold, arrival_probability
 from ._options import Options
 
 _FEWEST_ROWS = 8
+_SAME_OFFER = 0.05  # a mean difference within a band that gives people no reason to move
 _FEWEST_PIECES = 2000  # a row that weighs more than one such part of the log is split up
 
 
@@ -150,7 +151,7 @@ def _check_banded(policy: Any, table: Table, column: BandColumn) -> None:
     gaps = np.abs(np.subtract(*(try_levels(policy, end, column, n_bands) for end in ends))).mean(
         axis=1
     )
-    if gaps.max() > 0.05:
+    if gaps.max() > _SAME_OFFER:
         raise ValueError(
             f"The policy's offers vary within band {gaps.argmax()} of the edges "
             f"{preview(column.edges)}, and a log supports only its own edges. Make the policy "

@@ -36,7 +36,7 @@ def test_the_gradient_of_all_forms_together_is_exact():
     apart, weights = (1 - np.eye(4))[..., None], rng.normal(size=(4, 4, 6))
 
     def total(shown, shares, cost, rates, sharpness, *forms):
-        logit = LatentClassLogit(None, shares, cost * apart, rates, sharpness, 0, ONE, ONE, *forms)
+        logit = LatentClassLogit(None, shares, cost * apart, rates, sharpness, ONE, ONE, *forms)
         return (logit.moves(shown) * weights).sum()
 
     people = rng.random((4, 6)), rng.dirichlet(np.ones(3), 6).T
@@ -88,11 +88,12 @@ def test_people_who_hear_late_are_not_taken_for_inert():
 
 def test_irregular_starts_are_not_read_as_movement():
     population = ladder(start=irregular_start, inert=0.8, faking=1.0)
-    X, y = population.deploy(USUAL_RULE, 8000, 0, explore=0.1)
+    X, y = population.deploy(USUAL_RULE, 8000, 1, explore=0.1)
     model, truth = learner().fit(X, y), population.summary(USUAL_RULE).share_up
     forecast = model._state.model.forecast(model._schema.people(model._table(X)))
     stayed = forecast.transitions(offers(USUAL_RULE, X, manipulable="band").T).trace()
     assert 1 - stayed.mean() == pytest.approx(truth, abs=0.03)
+    assert model.behavior_model_.never_react_ > 0.7
 
 
 def test_a_sharp_change_in_starts_at_the_cutoff_is_not_read_as_movement():
@@ -103,6 +104,11 @@ def test_a_sharp_change_in_starts_at_the_cutoff_is_not_read_as_movement():
     )
     model = learner().fit(*population.deploy(rule, 900, 0, explore=0.3))
     assert model.behavior_model_.never_react_ > 0.6 or model.history_.share_moved.item() < 0.05
+
+
+def test_a_log_in_which_nobody_moved_says_nothing_of_faking():
+    model = learner().fit(*ladder(noise=0.05, faking=1.0).deploy([0.45, 0.5, 0.55], 6000, 1))
+    assert model._state.outcome.linear.faking == pytest.approx(0.5, abs=0.05)
 
 
 def with_starts(population, policy, n_samples):

@@ -1,11 +1,11 @@
 """Intervals count every doubt, and gains are paired."""
 
 import numpy as np
-import pandas as pd
 import pytest
-from worlds import OLD_CUTOFF, TOP_ONLY, USUAL_RULE, Rule, irregular_start, ladder
+from worlds import OLD_CUTOFF, TOP_ONLY, USUAL_RULE, Rule, history, irregular_start, ladder
 
 from skstrategic import compare_policies, diagnose, policy_value
+from skstrategic.behavior import ChoiceMixture
 from skstrategic.evaluation._options import Options
 from skstrategic.evaluation._sample import EvaluationSample
 
@@ -64,13 +64,28 @@ def test_people_who_were_never_treated_are_unsupported():
 def test_a_small_lottery_identifies_the_response_and_hard_rules_do_not(world):
     assert diagnose(*world.deploy(OLD_CUTOFF, 8000, 0, explore=0.03)).response_identified
     rules = [Rule(lambda X, bar=bar: X.income + 0.5 * X.band > bar) for bar in (0.8, 1.2, 1)]
-    logs = [world.deploy(rule, 3000, t) for t, rule in enumerate(rules)]
-    X, y = (pd.concat(parts, ignore_index=True) for parts in zip(*logs))
-    assert "cannot identify the response" in str(diagnose(X, y.assign(round=y.index // 3000)))
+    assert "cannot identify the response" in str(diagnose(*history(world, rules, 3000)))
+    winding = Rule(lambda X: np.sin(3 * X.income) + X.age * X.income + 0.5 * X.band > 0.5)
+    assert not diagnose(*world.deploy(winding, 8000, 0)).response_identified
 
 
 def test_a_round_without_incentives_identifies_the_response_to_any_rule(world):
     rule = Rule(lambda X: (X.band == 2) & (X.income > 1))
-    logs = [world.deploy(policy, 1000, t) for t, policy in enumerate([None, rule])]
-    X, y = (pd.concat(parts, ignore_index=True) for parts in zip(*logs))
-    assert diagnose(X, y.assign(round=y.index // 1000)).response_identified
+    assert diagnose(*history(world, [None, rule], 1000)).response_identified
+
+
+def test_a_response_model_that_the_log_contradicts_widens_the_interval():
+    population = ladder(inert=0.6)
+    everyone_moves = ChoiceMixture(0.25 * np.abs(np.arange(3) - np.arange(3)[:, None]), 25)
+    X, y = population.deploy("pilot", 2000, 0)
+    found = policy_value(TOP_ONLY, X, y, behavior_model=everyone_moves)
+    truth = population.value(TOP_ONLY)
+    assert found.interval[0] - truth < 0.3 * (found.value - truth)
+
+
+def test_doubt_about_how_many_fake_offsets_doubt_about_what_each_costs():
+    population = ladder(faking=1.0, inert=0.5, noise=0.2, n_reference=30_000)
+    low, high = policy_value(
+        TOP_ONLY, *population.deploy(USUAL_RULE, 3000, 1, explore=0.3)
+    ).interval
+    assert low < population.value(TOP_ONLY) < high < low + 0.48

@@ -3,6 +3,7 @@ import pytest
 from worlds import OLD_CUTOFF, TOP_ONLY, Rule, height, ladder, learner
 
 from skstrategic import PolicyScorer, compare_policies, policy_value
+from skstrategic._estimation.review import Review
 from skstrategic.evaluation._options import Options
 from skstrategic.evaluation._sample import EvaluationSample
 
@@ -55,7 +56,10 @@ def test_the_estimate_matches_a_plain_loop(pilot):
         weight = min(new[:, u].sum() / old[:, u].sum() / (p if row.treatment[0] else 1 - p), 30)
         terms.append(
             direct
-            + (2 * row.treatment[0] - 1) * weight * shown[u, i] * fold.model.residuals(row)[0]
+            + (2 * row.treatment[0] - 1)
+            * weight
+            * shown[u, i]
+            * Review(fold.model, row).residuals[0]
         )
     np.testing.assert_allclose(
         evaluator.estimate(shown)[0].terms[fold.positions[:40]], terms, atol=0.05

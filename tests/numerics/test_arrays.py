@@ -32,4 +32,5 @@ def test_fingerprints_tell_rows_apart_but_not_zeros():
 
 
 def test_bisection_brackets_the_turning_point():
-    assert bisect(lambda x: x < 0.3, 0, 1, steps=3) == (0.25, 0.375)
+    low, high = bisect(lambda x: x < 0.3, 0, 1)
+    assert low < 0.3 <= high < low + 1e-3

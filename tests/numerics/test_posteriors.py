@@ -45,6 +45,18 @@ def test_laplace_finds_the_mode_and_curvature_of_a_coin(start):
     assert posterior.variances.item() == pytest.approx(1 / (40 * p * (1 - p) + 1 / 4), rel=1e-3)
 
 
+def test_a_spread_does_not_run_away_where_data_bound_one_side():
+    """Every row is predicted almost surely, so all scores are tiny and of one sign."""
+
+    def measure(theta):
+        score = special.expit(-theta)
+        return Quadratic(theta, 1e4 * np.log1p(-score).item(), 1e4 * score, np.diag(1e4 * score**2))
+
+    prior, mode = Prior.of({"cost": Group(1, 1.0, 8.0, adaptive=True)}), np.array([8.0])
+    revised, _ = laplace(measure, prior, mode, np.array([0.5]), np.inf)
+    assert revised.variance.item() < 1.3
+
+
 @pytest.mark.parametrize(("fall", "error", "share"), [(2, 0.01, 1), (0.8, 0.01, 0.4), (2, 99, 0.5)])
 def test_the_share_faked_is_the_fall_over_the_rise(fall, error, share):
     measured = Posterior(np.array([2.0, 2.0, fall, fall]), np.diag([0.01, 0.01, error, error]))

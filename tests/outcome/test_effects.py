@@ -8,6 +8,7 @@ from worlds import OLD_CUTOFF, Rule, height, ladder, ladder_effect, learner, pil
 
 from skstrategic import PolicyScorer
 from skstrategic.baselines import CutoffPolicy
+from skstrategic.simulation import make_synthetic
 
 LINEAR = LinearRegression()
 FOREST = {"n_estimators": 20, "min_samples_leaf": 20}
@@ -44,6 +45,22 @@ def test_the_default_learns_curved_effects():
 
     X, y = ladder(effect=curved).deploy(None, 6000, 0)
     assert error(CutoffPolicy(random_state=0).fit(X, y), X, curved) < 0.2 * curved(X).std()
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [lambda X: 4 * np.tanh((X.income + X.age + X.band) / 2), lambda X: 3 * X.income.abs() + X.age],
+    ids=["saturating", "kinked"],
+)
+def test_a_log_too_short_for_a_network_still_shows_simple_curves(effect):
+    X, y = ladder(effect=effect, noise=0.2).deploy(None, 590, 0)
+    assert error(CutoffPolicy(random_state=0).fit(X, y), X, effect) < 0.28
+
+
+def test_repeated_rows_do_not_vouch_for_a_network_that_learned_them_by_heart():
+    X, y = make_synthetic(n_features=20, n_levels=3).deploy(None, 300, 0)
+    y["outcome"], rows = np.random.default_rng(0).normal(size=300), X.index.repeat(5)
+    assert CutoffPolicy(random_state=0).fit(X.loc[rows], y.loc[rows])._state.outcome.network is None
 
 
 def test_a_baseline_that_the_offers_follow_is_not_mistaken_for_an_effect():
