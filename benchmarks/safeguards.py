@@ -123,7 +123,7 @@ SWITCHES = {
             "0 * tried.novelty(offers",
             "cannot_tell_gives",
         ),
-        ("untried arms", "blind * stakes", "0 * blind", "never_treated_are"),
+        ("untried arms", "blind * model.blind", "0 * blind * model.blind", "never_treated_are"),
         ("misfit bound", "if len(nearest) < 2", "if True", "log_contradicts"),
     ],
 }

@@ -2,7 +2,9 @@
 
 import warnings
 from dataclasses import replace
+from threading import RLock
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -13,20 +15,25 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from ._core.constraints import Constraints
+from ._core.interfaces import Policy
 from ._core.params import check_params, snapshot
 from ._core.problem import Problem
+from ._core.sample import Sample
 from ._estimation.buffer import ReplayBuffer, remember
+from ._estimation.delay import without_early_outcomes
 from ._estimation.models import ModelChoice, check_arms, check_models
 from ._estimation.monitoring import DriftWarning, shifted_features
 from ._fitted import EffectModel, behavior_model, cate_estimator
-from ._io.log import log_column, log_table
+from ._io.log import read_outcomes
+from ._io.plausibility import check_features, check_outcomes, is_remembered
 from ._io.records import check_costs
-from ._io.schema import Schema, fit_schema, id_keys
+from ._io.schema import Schema, check_order, fit_schema
 from ._io.serving import PolicyMixin, fitted_attributes
 from ._numerics.fitting import as_generator, constructor_params, new_seed, one_thread
 from ._outcome.econml import with_params
 from ._solvers.state import LearnerState, Run, Settings, Solver
 from ._typing import Array
+from .evaluation._alignment import AlignedRows
 from .evaluation._scorer import score
 
 _NESTED = "cate_estimator__"
@@ -47,6 +54,8 @@ _HISTORY = [
     "forecast_share_treated",
     "realised_share_treated",
 ]
+# Updates of one learner take turns. A lock cannot be pickled, so it is kept outside the learner.
+_LOCKS: WeakKeyDictionary[Any, RLock] = WeakKeyDictionary()
 
 
 class BaseLearner(PolicyMixin, BaseEstimator):
@@ -77,13 +86,15 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         self
             The learner, holding the policy to publish next.
         """
-        return self._learn(X, y, sample_weight, resume=False, pooled=True)
+        with _LOCKS.setdefault(self, RLock()):
+            return self._start(X, y, sample_weight, pooled=True)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a round, and move to the policy to publish next.
 
         Settings changed since the last round apply to all that is remembered, or are refused.
-        If this fails or is interrupted, the learner stays as it was.
+        A round that is passed again counts once. If this fails or is interrupted, the learner
+        stays as it was.
 
         Parameters
         ----------
@@ -99,13 +110,13 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         self
             The learner, holding the policy to publish next.
         """
-        return self._learn(X, y, sample_weight, resume=self.__sklearn_is_fitted__(), pooled=False)
+        with _LOCKS.setdefault(self, RLock()):
+            if self.__sklearn_is_fitted__():
+                return self._resume(X, y, sample_weight)
+            return self._start(X, y, sample_weight, pooled=False)
 
     def update_outcomes(self, y: Any) -> Self:
         """Supply outcomes that arrived late, and update the policy.
-
-        How long an outcome takes may depend on the arm and on X, but must not depend on the
-        outcome itself: if losses surface sooner than gains, wait until a whole round is ripe.
 
         Parameters
         ----------
@@ -118,11 +129,18 @@ class BaseLearner(PolicyMixin, BaseEstimator):
             The learner, holding the policy to publish next.
         """
         check_is_fitted(self)
-        table, params = log_table(y), self._checked(resume=True)
-        ids = id_keys(table.columns[log_column(table, "id")])
-        buffer = self._state.buffer.with_outcomes(ids, table.numbers(log_column(table, "outcome")))
-        settings, seed = _settings(params, self._schema), self._seed_for(resume=True)
-        return self._solve(self._schema, buffer, settings, seed, resume=True, pooled=False)
+        with _LOCKS.setdefault(self, RLock()):
+            settings, buffer = (
+                _settings(self._checked(resume=True), self._schema),
+                self._state.buffer,
+            )
+            ids, outcome, checked = read_outcomes(y)
+            check_outcomes(outcome, checked, buffer.sample)
+            buffer = buffer.with_outcomes(ids, outcome)
+            check_features(buffer.sample, self._schema.encoder.feature_names)
+            return self._solve(
+                self._schema, buffer, settings, self._seed_for(resume=True), self._state
+            )
 
     def effect(self, X: Any) -> Array:
         """Estimate what treating each person adds to their outcome, before its cost.
@@ -288,23 +306,35 @@ class BaseLearner(PolicyMixin, BaseEstimator):
             return self._seed
         return new_seed(as_generator(self.random_state, "learn"))
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any, resume: bool, pooled: bool) -> Self:
-        params = self._checked(resume)
-        if resume:
-            schema, earlier = self._schema, self._state.buffer
-            table, log = schema.read_log(self._table(X), y, sample_weight)
-        else:
-            reading, earlier = {name: params[name] for name in _READING}, None
-            schema, table, log = fit_schema(X, y, **reading, sample_weight=sample_weight)
-        batch, settings = schema.sample(table, log), _settings(params, schema)
-        check_costs(batch, settings.problem)
-        settings.problem.constraints.eligible(batch)  # refuses a bad flag in any row
-        seed = self._seed_for(resume)
-        rng = np.random.default_rng([seed, earlier.n_rounds if earlier else 0])
-        ours, constraints = self._policy if resume else None, settings.problem.constraints
+    def _start(self, X: Any, y: Any, sample_weight: Any, pooled: bool) -> Self:
+        params, seed = self._checked(resume=False), self._seed_for(resume=False)
+        reading = {name: params[name] for name in _READING}
+        schema, table, log = fit_schema(X, y, **reading, sample_weight=sample_weight)
+        if params.get("monotone") and params["levels"] is None:
+            check_order(schema, table)
+        settings, rng = _settings(params, schema), np.random.default_rng([seed, 0])
+        buffer = _extended(None, schema.sample(table, log), None, settings.problem, rng)
+        return self._solve(schema, buffer, settings, seed, None, pooled, fresh=True)
+
+    def _resume(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        params, seed = self._checked(resume=True), self._seed_for(resume=True)
+        schema, earlier = self._schema, self._state.buffer
+        table, log = schema.read_log(self._table(X), y, sample_weight)
+        if params.get("monotone") and params["levels"] is None and self._changed(["monotone"]):
+            check_order(schema, table)
+        settings, rng = _settings(params, schema), np.random.default_rng([seed, earlier.n_rounds])
+        batch = schema.sample(table, log, earlier.sample)
+        if is_remembered(batch, earlier.sample):
+            return self._solve(schema, earlier, settings, seed, self._state)
+        buffer = _extended(earlier, batch, self._policy, settings.problem, rng)
+        _warn(shifted_features(earlier.population, buffer.latest, schema.encoder.feature_names), 4)
+        if (refitted := schema.refitted(table, buffer.sample)) is schema:
+            return self._solve(schema, buffer, settings, seed, self._state)
+        # Every model reads the old features, so all start afresh from what is remembered.
         with one_thread():
-            buffer = remember(earlier, batch, ours, constraints, rng)
-        return self._solve(schema, buffer, settings, seed, resume, pooled)
+            buffer = buffer.encoded(refitted.encoded, settings.problem.constraints, rng)
+        check_features(buffer.sample, refitted.encoder.feature_names)
+        return self._solve(refitted, buffer, _settings(params, refitted), seed, None, pooled=True)
 
     def _solve(
         self,
@@ -312,29 +342,28 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         buffer: ReplayBuffer,
         settings: Settings,
         seed: int,
-        resume: bool,
-        pooled: bool,
+        previous: LearnerState | None,
+        pooled: bool = False,
+        fresh: bool = False,
     ) -> Self:
-        check_arms(buffer.sample, settings.problem.untreated_outcome)
-        previous, changed = (self._state, set(self._changed())) if resume else (None, set())
-        rng, params = np.random.default_rng([seed, buffer.n_rounds, 1]), self.get_params(deep=False)
+        """Move on from the ``previous`` state; a ``fresh`` start also clears the history."""
+        check_arms(buffer.sample, settings.problem)
+        changed, params = set(self._changed() if previous else ()), self.get_params(deep=False)
+        rng = np.random.default_rng([seed, buffer.n_rounds, 1])
         with (
             one_thread(),
             tqdm(desc=f"Round {buffer.n_rounds}", disable=not params.pop("verbose", 0)) as progress,
         ):
-            state = self._solver()(previous, buffer, settings, Run(rng, pooled, changed, progress))
-        _warn_of_drift(previous, state, schema)
-        reports = dict(self._reports if resume else {})
-        report = {"round": buffer.n_rounds, "n_samples": buffer.n_seen} | state.report
-        for number, figures in [(buffer.n_rounds, report), *state.checks.items()]:
-            if number in reports or figures is report:
-                reports[number] = reports.get(number, {}) | figures
+            ripe = replace(buffer, sample=without_early_outcomes(buffer.sample, settings.problem))
+            state = self._solver()(previous, ripe, settings, Run(rng, pooled, changed, progress))
+        _warn(state.departures, 5)
         learned = fitted_attributes(schema, state.policy) | {
-            "_state": replace(state, buffer=state.buffer.trimmed()),
+            "_state": replace(state, buffer=buffer.trimmed()),
             "_settings": settings,
             "_seed": seed,
             "_snapshots": snapshot(params),
-            "_reports": reports,
+            "_reports": _with_report({} if fresh else self._reports, state),
+            "_aligned": AlignedRows(),
             "cate_estimator_": cate_estimator(schema, state.outcome),
             "behavior_model_": behavior_model(schema, state.behavior),
         }
@@ -343,14 +372,33 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         return self
 
 
-def _warn_of_drift(previous: LearnerState | None, state: LearnerState, schema: Schema) -> None:
-    found, buffer = state.departures, state.buffer
-    if previous is not None and previous.buffer.n_rounds < buffer.n_rounds:
-        names = schema.encoder.feature_names
-        found = found + shifted_features(previous.buffer.population, buffer.latest, names)
+def _extended(
+    earlier: ReplayBuffer | None,
+    batch: Sample,
+    ours: Policy | None,
+    problem: Problem,
+    rng: np.random.Generator,
+) -> ReplayBuffer:
+    check_costs(batch, problem)
+    problem.constraints.eligible(batch)  # refuses a bad flag in any row
+    with one_thread():
+        return remember(earlier, batch, ours, problem.constraints, rng)
+
+
+def _with_report(
+    reports: dict[int, dict[str, float]], state: LearnerState
+) -> dict[int, dict[str, float]]:
+    """Add a state's row of ``history_``, and what it found about earlier rows."""
+    number = state.buffer.n_rounds
+    report = {"round": number, "n_samples": state.buffer.n_seen} | state.report
+    reports = reports | {number: reports.get(number, {}) | report}
+    return {number: row | state.checks.get(number, {}) for number, row in reports.items()}
+
+
+def _warn(found: list[str], stacklevel: int) -> None:
     if found:
         message = f"Something has changed: {'; '.join(found)}. Check the data, and see history_."
-        warnings.warn(message, DriftWarning, stacklevel=5)
+        warnings.warn(message, DriftWarning, stacklevel=stacklevel)
 
 
 def _settings(params: dict[str, Any], schema: Schema) -> Settings:
@@ -362,4 +410,5 @@ def _settings(params: dict[str, Any], schema: Schema) -> Settings:
     sizes = params.get("hidden_layer_sizes")
     sizes = None if sizes is None else tuple(np.atleast_1d(sizes).tolist())
     tuning = {name: params[name] for name in _TUNING if name in params}
-    return Settings(Problem(constraints, *task), models, sizes, **tuning)
+    problem = Problem(constraints, *task, params.get("ignorable_delay", False))
+    return Settings(problem, models, sizes, **tuning)

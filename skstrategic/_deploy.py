@@ -224,7 +224,6 @@ def make_log(
         table, answer, treatment if treated is None else _is(treatment, treated), outcome, round, id
     )
     log = read_log(y, answer.levels.labels)
-    _check_drawn(log.treatment, at_level(log.offers, log.level))
     return y.assign(treatment=log.treatment.astype(int), outcome=log.outcome)
 
 
@@ -253,7 +252,7 @@ def _log(
     table: Table, answer: Answer, treatment: Array, outcome: Any, round: Any, id: Any
 ) -> pd.DataFrame:
     columns = {
-        "level": answer.levels.labels[answer.level],
+        "level": pd.api.extensions.take(answer.levels.labels, answer.level, allow_fill=True),
         "treatment": treatment.astype(int) if treatment.dtype == bool else treatment,
         "outcome": table.per_row(outcome, "outcome"),
     }
@@ -280,15 +279,3 @@ def _is(treatment: Array, treated: Any) -> Array:
             "other label in every row. Recode it."
         )
     return look_up(treatment, [treated]) == 0
-
-
-def _check_drawn(treatment: Array, propensity: Array) -> None:
-    """Refuse probabilities that were cut at a threshold instead of being drawn from."""
-    if treatment.all() or not treatment.any():
-        return
-    edge = propensity[treatment].min()
-    if propensity[~treatment].max() < edge and np.abs(treatment - propensity).sum() > 20:
-        raise ValueError(
-            f"Everyone whose offer was at least {edge:.3g} was treated and nobody else, so the "
-            "decisions were not drawn with these probabilities. State the cutoff with threshold=."
-        )

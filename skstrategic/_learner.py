@@ -73,6 +73,9 @@ class StrategicPolicyLearner(BaseLearner):
         The cost of treating someone in the outcome's units, or the column of X that holds it.
     untreated_outcome : float, default=None
         The outcome of everyone untreated, if it is known: a declined loan earns 0.
+    ignorable_delay : bool, default=False
+        State that how soon an outcome arrives depends on the arm and on X alone. Otherwise a
+        partly arrived round is checked against ripe ones, or without any adds to the doubt.
     max_treated : float, default=None
         A cap on the share treated after people respond.
     monotone : bool, default=False
@@ -99,6 +102,7 @@ class StrategicPolicyLearner(BaseLearner):
     history_ : DataFrame
         One row per update. ``value``, ``share_treated`` and ``share_moved`` are forecasts for
         the new policy, and ``gradient_norm`` is the slope of the value where the solver stopped.
+        ``value`` is NaN while over a quarter of even the ripest rounds' outcomes are pending.
         ``log_loss`` is the behaviour model's on the round, before learning from it (but after,
         in the first). ``faking_share`` is the part of the movers' apparent change in effect that
         is not real, from 0 for improving to 1 for faking; NaN while nobody moves.
@@ -144,6 +148,7 @@ class StrategicPolicyLearner(BaseLearner):
         objective: str = "effect",
         cost: float | str = 0.0,
         untreated_outcome: float | None = None,
+        ignorable_delay: bool = False,
         max_treated: float | None = None,
         monotone: bool = False,
         binary_offers: bool = False,
@@ -167,6 +172,7 @@ class StrategicPolicyLearner(BaseLearner):
         self.objective = objective
         self.cost = cost
         self.untreated_outcome = untreated_outcome
+        self.ignorable_delay = ignorable_delay
         self.max_treated = max_treated
         self.monotone = monotone
         self.binary_offers = binary_offers

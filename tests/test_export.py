@@ -68,15 +68,6 @@ def test_a_loaded_policy_acts_like_the_original(case, tmp_path):
     assert policy_value(loaded, X, y).value == pytest.approx(policy_value(model, X, y).value)
 
 
-@pytest.mark.parametrize("n_people", [300, 1200])
-def test_labels_that_name_people_stay_out_of_the_file(pilot, path, n_people):
-    X, y = pilot
-    contact = [f"user{k % n_people}@example.invalid" for k in range(len(X))]
-    export_policy(learner().fit(X.assign(contact=contact, town="oslo"), y), path)
-    assert "oslo" in path.read_text()
-    assert "example.invalid" not in path.read_text()
-
-
 def test_what_cannot_be_exported_is_refused_by_name(pilot, path):
     X, y = (part[:300] for part in pilot)
     for name, model in {

@@ -70,8 +70,10 @@ def test_confused_ids_are_refused(pilot, waiting):
         model.update_outcomes(pd.concat([late, late[:1].assign(id="zz")]))
     with pytest.raises(ValueError, match="Give each id one outcome"):
         model.update_outcomes(pd.concat([late, late]))
+    with pytest.raises(ValueError, match="late outcomes to update_outcomes"):
+        model.partial_fit(pilot[0], pilot[1].assign(id=[f"a{i}" for i in pilot[1].index]))
     with pytest.raises(ValueError, match="supply late outcomes with update_outcomes"):
-        model.partial_fit(pilot[0].loc[late.index], late)
+        model.partial_fit(pilot[0].loc[late.index[:3]], late[:3])
     assert joblib.hash(model) == before
 
 
@@ -94,7 +96,7 @@ def test_make_log_rebuilds_a_cutoffs_offers(cutoff_history):
     pd.testing.assert_frame_equal(make_log(X, policy=OLD_CUTOFF, **given), y)
     scorecard = Rule(lambda X: 1 / (1 + np.exp(1 - X.income - 0.5 * height(X))))
     pd.testing.assert_frame_equal(make_log(X, policy=scorecard, threshold=0.5, **given), y)
-    with pytest.raises(ValueError, match="State the cutoff with threshold="):
+    with pytest.raises(ValueError, match="state the cutoff with threshold="):
         make_log(X, policy=scorecard, **given)
 
 
@@ -180,8 +182,9 @@ def test_make_log_names_what_is_wrong(changes, message):
 
 
 def test_arms_tried_in_a_pilot_stay_tried_once_it_is_forgotten(world, monkeypatch):
-    monkeypatch.setattr(buffer, "MOST_ROWS", 2500)
+    monkeypatch.setattr(buffer, "MOST_ROWS", 2000)
     model = learner().fit(*pilot_around(OLD_CUTOFF, world, 2000, 0.3))
-    run(model, world, 3, 3000, first=1, explore=0)
+    run(model, world, 1, 2000, first=1, explore=0)
+    run(model, world, 2, 12_000, first=3, explore=0)
     assert model._state.overlap.complete
     assert share(world, model) > 0.95

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from worlds import BANDS, ladder, learner, share
 
-from skstrategic import offers, policy_value
+from skstrategic import make_log, offers, policy_value
 from skstrategic._io.log import read_log
 
 OFFERS = ["offer_0", "offer_1", "offer_2"]
@@ -147,9 +147,13 @@ def test_text_categories_gaps_and_money_are_all_used(polars):
     )
     assert share(population, model) > 0.95
     np.testing.assert_allclose(model.predict_proba(X[:20]), model.predict_proba(X)[:20])
-    shouted = X.assign(region=X.region.str.upper())
+    shouted = X.assign(
+        region=X.region.str.upper().str.replace("N", "\N{FULLWIDTH LATIN CAPITAL LETTER N}") + "."
+    )
     np.testing.assert_array_equal(model.predict_proba(shouted), model.predict_proba(X))
-    assert np.isfinite(model.predict_proba(X.assign(region="mars", cents=np.nan))).all()
+    assert np.isfinite(
+        model.predict_proba(X.assign(region=X.region.mask(X.index < 9, "mars"), cents=np.nan))
+    ).all()
 
 
 def put(frame, column, value):
@@ -167,7 +171,7 @@ BAD = {
     "'outcome' holds inf in row 3": lambda X, y: (X, put(y, "outcome", np.inf)),
     "'outcome' holds '1,5' in row 3": lambda X, y: (X, put(y, "outcome", "1,5")),
     "'age' holds -inf": lambda X, y: (put(X, "age", -np.inf), y),
-    "'age' .*holds 'n/a'": lambda X, y: (put(X, "age", "n/a"), y),
+    "'age' holds .*'n/a'": lambda X, y: (put(X, "age", "n/a"), y),
     "'treatment' holds 'yes'.*treated=": lambda X, y: (X, put(y, "treatment", "yes")),
     "'level' holds 7 in row 3, an unknown level": lambda X, y: (X, put(y, "level", 7)),
     "'level' holds nan in row 3, a missing level": lambda X, y: (X, put(y, "level", np.nan)),
@@ -181,6 +185,7 @@ BAD = {
     "'round' is missing in row 3": lambda X, y: (X, put(y.assign(round=1), "round", np.nan)),
     "Row 3 of y is blank": lambda X, y: (X, y.drop(3).reindex(y.index)),
     "500 distinct values.*cutpoints=": lambda X, y: (X, y.assign(level=X.age)),
+    "'level' is blank": lambda X, y: (X, y.assign(level=None)),
     "X is empty": lambda X, y: (X[:0], y[:0]),
 }
 
@@ -282,16 +287,53 @@ def test_the_order_of_names_is_never_guessed(names):
 
 @pytest.mark.parametrize(
     "names",
-    [["r2", "r10"], ["2024-9", "2024-10"], pd.Categorical(["Jan", "Feb"], ["Jan", "Feb"], True)],
+    [
+        ["r2", "r10"],
+        ["2024-9", "2024-10"],
+        ["Q4 2026", "Q1 2027"],
+        ["12/2026", "01/2027"],
+        ["wave A", "wave B"],
+        pd.Categorical(["Jan", "Feb"], ["Jan", "Feb"], True),
+    ],
 )
 def test_rounds_are_put_in_their_own_order(small, names):
     y = small[1].assign(round=pd.Series(names).iloc[[1] * 200 + [0] * 300].array)
     assert read_log(y).round.tolist() == [1] * 200 + [0] * 300
 
 
-def test_rounds_as_local_dates_are_refused(small):
+@pytest.mark.parametrize(
+    "names",
+    [["02/01/2023", "01/02/2023"], ["pilot", "main"], ["Q4 26", "Q1 27"], ["April", "March"]],
+    ids=str,
+)
+def test_rounds_whose_order_is_in_doubt_are_refused(small, names):
     with pytest.raises(ValueError, match="order is ambiguous"):
-        read_log(small[1].assign(round=["12/01/2023", "01/01/2024"] * 250))
+        read_log(small[1].assign(round=np.repeat(names, 250)))
+
+
+def test_words_for_rounds_are_sorted_if_the_rows_agree(small):
+    y = small[1].assign(round=np.repeat(["before", "later"], 250))
+    assert read_log(y).round.tolist() == [0] * 250 + [1] * 250
+
+
+def test_alphabetised_offer_columns_do_not_set_the_order_of_monotone_levels(small):
+    X, y = renamed(*small, BANDS)
+    with pytest.raises(ValueError, match=r"that of the alphabet.*levels="):
+        learner(monotone=True).fit(X, y[sorted(y)])
+    X, y = renamed(*small, "ABC")
+    assert learner(monotone=True).fit(X, y).levels_.tolist() == [*"ABC"]
+
+
+@pytest.mark.parametrize("drop", [0, 3])
+def test_a_shuffled_series_is_not_matched_by_position(small, drop):
+    X, y = small
+    given = {"treatment": y.treatment, "offers": y[OFFERS], "manipulable": "band"}
+    shuffled = y.outcome.sample(frac=1, random_state=0).rename({k: 900 + k for k in range(drop)})
+    with pytest.raises(ValueError, match="X and outcome are out of step"):
+        make_log(X, outcome=shuffled, **given)
+    some, given = y.index[::-2], given | {"treatment": 0, "offers": np.zeros((250, 3))}
+    fresh = y.outcome[some].reset_index(drop=True)
+    assert make_log(X.loc[some], outcome=fresh, **given).outcome.equals(y.outcome[some])
 
 
 def test_indexes_that_disagree_are_refused(small, fitted):
@@ -321,7 +363,7 @@ def test_large_ids_stay_exact(small):
     X, y = small[0], small[1].assign(id=2**60 + np.arange(500))
     model = learner().fit(X, y).update_outcomes(y[5:6].assign(outcome=77.0))
     rows = model._state.buffer.sample
-    assert rows.id[rows.outcome == 77].tolist() == [2**60 + 5]
+    assert rows.id[rows.outcome == 77].tolist() == [str(2**60 + 5)]
 
 
 def test_a_gap_does_not_hide_a_product_with_the_level(small):

@@ -160,13 +160,22 @@ def test_permutation_importance_finds_the_feature_behind_the_effect(pilot, kind,
     assert abs(age) < 0.25
 
 
-@pytest.mark.parametrize("step", ["scaled", "one-hot"])
-def test_a_fold_that_lacks_a_rare_level_still_works(pilot, step):
+def test_a_fold_that_lacks_a_rare_level_still_works(pilot):
     X, y = pilot
     order = np.r_[np.flatnonzero(X.band == 0)[:2], np.flatnonzero(X.band > 0)]
-    pipeline = make_pipeline(STEPS[step](), learner())
+    pipeline = make_pipeline(pre.StandardScaler(), learner())
     scores = ms.cross_val_score(pipeline, X.iloc[order], y.iloc[order], cv=2, error_score="raise")
     assert (scores > 2).all()
+
+
+@pytest.mark.parametrize(
+    "encoder", [one_hot(), pre.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)]
+)
+def test_an_unknown_code_is_not_read_as_the_level_that_nobody_has_had(pilot, encoder):
+    X, y = (part[pilot[0].band > 0][:300] for part in pilot)
+    pipeline = make_pipeline(columns((encoder, [0])), learner()).fit(X, y)
+    with pytest.raises(ValueError, match="an unknown level"):
+        pipeline.predict_proba(X.assign(band=7))
 
 
 def test_a_dask_cluster_gives_the_serial_results(world, pilot, scorer):

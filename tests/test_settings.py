@@ -102,8 +102,14 @@ def test_every_other_setting_changes_the_next_policy(rounds, first_round, change
 
 def test_a_shorter_or_longer_warm_up_takes_effect_under_algorithm_1(rounds):
     model = learner(solver="spg").partial_fit(*rounds[0]).partial_fit(*rounds[1])
-    assert model.set_params(warmup_rounds=1).partial_fit(*rounds[1]).behavior_model_ is not None
-    assert model.set_params(warmup_rounds=9).partial_fit(*rounds[1]).behavior_model_ is None
+    X, y = rounds[1]
+    assert (
+        model.set_params(warmup_rounds=1).partial_fit(X, y.assign(round=3)).behavior_model_
+        is not None
+    )
+    assert (
+        model.set_params(warmup_rounds=9).partial_fit(X, y.assign(round=4)).behavior_model_ is None
+    )
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
@@ -138,7 +144,7 @@ def test_an_equal_setting_is_no_change(rounds):
 
     model = learner(preprocessor=steps(), levels=[0, 1, 2]).partial_fit(*rounds[1])
     model = pickle.loads(pickle.dumps(model)).set_params(preprocessor=steps(), levels=np.arange(3))
-    assert len(model.partial_fit(*rounds[1]).history_) == 2
+    assert len(model.partial_fit(*rounds[0]).history_) == 2
 
 
 def test_a_policy_is_not_put_to_work_before_it_follows_a_new_rule(rounds, tmp_path):
@@ -186,10 +192,12 @@ def test_people_from_before_a_change_in_costs_still_count_as_movers():
 
 
 @pytest.mark.parametrize("pooled", [False, True])
-def test_shuffled_rows_are_refused_even_if_features_say_nothing_of_the_level(pooled):
+def test_only_rows_that_were_scored_whole_may_come_back_with_their_levels_shuffled(pooled):
     X, y = ladder(start=[1, 1, 1]).deploy("pilot", 1500, 0)
     model, shuffled = learner().fit(X, y), X.sample(frac=1, random_state=0).reset_index(drop=True)
     score = PolicyScorer(X, y) if pooled else type(model).score
     with pytest.raises(ValueError, match="out of step"):
+        score(model, X.assign(band=shuffled.band), y)
+    assert score(model, X, y) == score(model, X.assign(band=shuffled.band), y)
+    with pytest.raises(ValueError, match="out of step"):
         score(model, shuffled, y)
-    assert score(model, X.assign(band=shuffled.band), y) == score(model, X, y)

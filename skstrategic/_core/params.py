@@ -82,6 +82,7 @@ _CHECKS: dict[str, Check] = {
     "cost": lambda name, value: None if isinstance(value, str) else check_number(name, value),
     "untreated_outcome": _optional(check_number),
     "max_treated": _optional(partial(check_number, low=0, high=1, closed="right")),
+    "ignorable_delay": _FLAG,
     "monotone": _FLAG,
     "binary_offers": _FLAG,
     "confidence_level": partial(check_number, low=0, high=1, closed="neither"),

@@ -17,6 +17,7 @@ class Problem:
     objective: str = "effect"
     cost: float | str = 0.0
     untreated_outcome: float | None = None
+    ignorable_delay: bool = False  # whether an outcome's delay says nothing of the outcome
     faking: float | None = None  # a share to suppose, in place of the one learned
 
     @property

@@ -74,8 +74,9 @@ class Sample(People):
     outcome: Array  # NaN while pending
     weight: Array  # how many people each row stands for
     round: Array  # counted from 0
-    id: Array  # None where the log has none
+    id: Array  # text, or None where the log has none
     person: Array  # a hash of the log's person_id, or 0
+    stamp: Array  # a hash of the log's own names for the round and the id, or 0
     lot: Array  # uniform on [0, 1), drawn once, for subsampling
     fold: Array  # likewise, for holding out; shared by rows that seem to be one person's
 

@@ -1,5 +1,6 @@
 """A bounded replay buffer of logged rows that keeps varied offers and favours recent rounds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +9,17 @@ import pandas as pd
 from .._core.constraints import Constraints
 from .._core.interfaces import Policy
 from .._core.sample import People, Sample
+from .._io.draws import hashed
 from .._io.table import preview
 from .._numerics.arrays import resampled
 from .._typing import Array
-from .logging_policy import with_published
+from .logging_policy import copy_policy, with_published
 
 MOST_ROWS = 80_000
 MOST_PENDING = 250_000
-_POPULATION = 8192
+_MOST_FORGOTTEN = 2_000_000  # ids, at 8 bytes each
+_WAITING = 0.01  # of a round, pending under an id, for it to be kept whole
+_POPULATION, _FEWEST_PEOPLE = 8192, 512
 _LEAST_VARIETY = 0.15  # the priority of offers that are all 0 or 1, beside 1.15 for coin flips
 _OFF_POLICY = 8  # added for offers that departed from the policy, which teach the most
 _HALF_AGE = 3  # the rounds after which a row's priority has halved
@@ -27,7 +31,8 @@ class ReplayBuffer:
 
     Whether a row is kept depends on its offers and its age, never on its level or outcome, so
     the models fitted on it are unbiased. The people of the population count equally.
-    ``policies`` were in force in the last few rounds, the latest first.
+    ``policies`` were in force in the last few rounds, the latest first. The ids of ``forgotten``
+    rows are kept as hashes, to tell them from mistyped ones.
     """
 
     sample: Sample
@@ -35,6 +40,7 @@ class ReplayBuffer:
     n_rounds: int
     n_seen: int
     policies: list[Policy]
+    forgotten: Array
 
     @property
     def latest(self) -> Sample:
@@ -47,15 +53,39 @@ class ReplayBuffer:
         return self.sample[rows[np.argsort(self.sample.lot[rows])[:most]]]
 
     def trimmed(self) -> "ReplayBuffer":
-        """Forget the least useful rows, but not those that wait for an outcome under an id."""
+        """Forget the least useful rows, but not the rounds that wait for outcomes under an id.
+
+        To keep just the rows that wait would be to favour the outcomes that come late.
+        """
         sample = self.sample
-        keep = np.arange(len(sample)) < MOST_ROWS
-        pending = np.flatnonzero(~sample.observed)
-        waiting = pending[pd.notna(sample.id[pending])]
+        if len(sample) <= MOST_ROWS:
+            return replace(self, sample=sample.detached())
+        keep, pending = np.arange(len(sample)) < MOST_ROWS, ~sample.observed
+        pending[pending] = pd.notna(sample.id[pending])
+        waits = np.bincount(sample.round, pending) > _WAITING * np.bincount(sample.round)
+        waiting = np.flatnonzero(waits[sample.round])
         newest = waiting[np.argsort(-sample.round[waiting], kind="stable")]
-        room = max(MOST_PENDING, np.sum(sample.round[waiting] == self.n_rounds - 1))
-        keep[newest[:room]] = True
-        return replace(self, sample=sample[keep].detached())
+        keep[newest[: max(MOST_PENDING, np.sum(sample.round[waiting] == self.n_rounds - 1))]] = True
+        forgotten, ids = self.forgotten, sample.id[~keep]
+        if len(ids := ids[pd.notna(ids)]):
+            forgotten = np.concatenate([hashed(ids), forgotten])[:_MOST_FORGOTTEN]
+        return replace(self, sample=sample[keep].detached(), forgotten=forgotten)
+
+    def encoded(
+        self, encode: Callable[[People], Array], constraints: Constraints, rng: np.random.Generator
+    ) -> "ReplayBuffer":
+        """Give everyone new features. Policies read the old ones, so the last is copied.
+
+        Only the newest people have all of them, so the others leave the target population.
+        """
+        sample = replace(self.sample, features=encode(self.sample))
+        people = self.population[: max(len(self.latest), _FEWEST_PEOPLE)]
+        population = replace(people, features=encode(people)).detached()
+        new = replace(self, sample=sample, population=population)
+        rows = new.round(self.n_rounds - 1, 2 * _POPULATION)
+        rows = rows[eligible] if (eligible := constraints.eligible(rows)).any() else rows
+        incumbent = copy_policy(replace(rows, offers=rows.published[0]), constraints, rng)
+        return replace(new, policies=[incumbent])
 
     def with_outcomes(self, ids: Array, outcome: Array) -> "ReplayBuffer":
         """Fill in or correct the outcomes of the rows with these ids."""
@@ -70,14 +100,14 @@ class ReplayBuffer:
                 f"The ids {preview(ids[counts > 1])} each match several logged rows. Give every "
                 "decision its own id."
             )
-        # Once rows have been forgotten, an id without a match may well be one of them.
-        if not counts.any() or (not counts.all() and self.n_seen == len(self.sample)):
+        unmatched = ids[counts == 0]
+        if len(unknown := unmatched[~pd.Index(hashed(unmatched)).isin(self.forgotten)]):
             raise ValueError(
-                f"y column 'id' holds {preview(ids[counts == 0])}, which no remembered row has. "
-                "Log each decision with its id, and pass it to fit or partial_fit first."
+                f"y column 'id' holds {preview(unknown)}, which no remembered row has. Log each "
+                "decision with its id, and pass it to fit or partial_fit first."
             )
-        arrived = (source >= 0) & ~np.isnan(outcome[source])
-        outcome = np.where(arrived, outcome[source], self.sample.outcome)
+        outcome = np.append(outcome, np.nan)[source]
+        outcome = np.where(np.isnan(outcome), self.sample.outcome, outcome)
         return replace(self, sample=replace(self.sample, outcome=outcome))
 
 
@@ -104,6 +134,7 @@ def remember(
         int(sample.round.max()) + 1,
         len(batch) + (buffer.n_seen if buffer else 0),
         policies,
+        buffer.forgotten if buffer else np.zeros(0, np.uint64),
     )
 
 

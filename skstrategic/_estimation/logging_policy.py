@@ -103,7 +103,7 @@ def _in_force(
     best = max(known, key=agreement, default=None)
     if best is not None and agreement(best) > 1 - _SAME - _LUCK * _lottery_share(best, rows):
         return best
-    copy = _copy(rows, constraints, rng)
+    copy = copy_policy(rows, constraints, rng)
     return best if best and agreement(best) >= max(agreement(copy), 0.5) else copy
 
 
@@ -113,7 +113,7 @@ def _lottery_share(policy: Policy, rows: Sample) -> float:
     return 0.0
 
 
-def _copy(rows: Sample, constraints: Constraints, rng: np.random.Generator) -> MenuPolicy:
+def copy_policy(rows: Sample, constraints: Constraints, rng: np.random.Generator) -> MenuPolicy:
     """Fit a classifier of the menu that each row got."""
     menus, picks = _common_menus(rows)
     usual = fit_usual_offers(rows, rng) if rows.mean(picks >= 0) <= 0.5 else None

@@ -82,8 +82,9 @@ def check_models(behavior_model: Any, cate_estimator: Any) -> None:
         check_cate_estimator(cate_estimator)
 
 
-def check_arms(sample: Sample, untreated_outcome: float | None) -> None:
+def check_arms(sample: Sample, problem: Problem) -> None:
     """Refuse a history in which there is nothing to compare."""
+    untreated_outcome = problem.untreated_outcome
     if not sample.treatment.any() or (sample.treatment.all() and untreated_outcome is None):
         known = " If you know what the untreated earn, state it with untreated_outcome=."
         raise ValueError(
@@ -92,12 +93,13 @@ def check_arms(sample: Sample, untreated_outcome: float | None) -> None:
             f"others; see offers(..., explore=).{known if sample.treatment[0] else ''}"
         )
     untreated = sample.observed & ~sample.treatment
-    hopeless = not untreated.any() and pd.isna(sample.id[~sample.treatment]).all()
+    awaited = problem.ignorable_delay and pd.notna(sample.id[~sample.treatment]).any()
+    hopeless = not untreated.any() and not awaited
     if untreated_outcome is None and hopeless and sample.observed.sum() > _FEWEST_OUTCOMES:
         raise ValueError(
             "y column 'outcome' is blank for all the untreated, so there is nothing to compare the "
             "treated with. If you know what the untreated earn, state it with untreated_outcome=. "
-            "If their outcomes will come later, log an id."
+            "If their outcomes are only slower, log an id and pass ignorable_delay=True."
         )
     if untreated_outcome is not None and untreated.sum() > _FEWEST_OUTCOMES:
         mean, error = mean_and_error(sample.outcome[untreated], sample.weight[untreated])

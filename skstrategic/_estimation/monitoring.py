@@ -12,6 +12,7 @@ from .review import Review
 _CLEARLY = 4  # standard errors, of the forecast and the measurement together
 _VALUE_SLACK, _SHARE_SLACK = 0.05, 0.03  # too small to matter; the first in typical stakes
 _FEATURE_SLACK = 0.3  # likewise, in standard deviations of a column, or of its square
+_HALF_IN, _NEARLY_ALL_IN = 0.5, 0.95  # of a round's outcomes; the first to come may be the worst
 _PEOPLE, _PAIRS = 512, 4  # on whom, and with how many draws, a forecast's error is measured
 
 
@@ -70,12 +71,13 @@ def with_errors(forecast: Figures, review: Review, rng: np.random.Generator) -> 
 def realised_round(review: Review) -> Figures:
     """Measure a round. What the treated would have had otherwise comes from the model.
 
-    The value is unknown until at least half of the outcomes that it needs are in.
+    The value is unknown until enough of the outcomes that it needs are in.
     """
     rows, problem = review.rows, review.model.problem
     treated = Figure(*mean_and_error(rows.treatment, rows.weight))
     needed = rows.treatment | (problem.counts_baseline and not problem.baseline_known)
-    if rows.count(needed & rows.observed) < rows.count(needed) / 2:
+    enough = _HALF_IN if problem.ignorable_delay else _NEARLY_ALL_IN
+    if rows.count(needed & rows.observed) < enough * rows.count(needed):
         return Figures(share_treated=treated)
     baseline, effect = (part.at(rows.level, review.start) for part in review.outcomes)
     value = rows.treatment * (effect - problem.costs(rows)) + problem.counts_baseline * baseline

@@ -1,6 +1,6 @@
 """Which arms a log has tried on whom, by counts of similar rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_expit

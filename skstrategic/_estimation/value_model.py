@@ -17,6 +17,7 @@ from .forecast import Forecast
 _KEPT_ROWS = 512
 _FEW_MOVERS = 1e-3  # a mean square fall in level too slight for outcomes to have measured
 _MOST_RATIO = 2  # by which a draw may raise the loss per faker; the refit is only a linear guess
+_BLIND_SPREADS = 2  # of the outcome, by which one never measured may differ from its forecast
 _FORECAST_CELLS, _FEWEST_PEOPLE, _MOST_PEOPLE = 600_000, 768, 6144
 
 
@@ -84,6 +85,10 @@ class ValueModel:
             for response, drawn, ratio in zip(responses, outcomes, self._refits(logged))
         ]
         return draws[0].responding(self.response.predict(people.features)), draws
+
+    def blind_error(self, forecast: Forecast) -> Array:
+        """Bound how far off an outcome that was never measured may be; shape (K, n)."""
+        return np.abs(forecast.gain).max(axis=0) + _BLIND_SPREADS * self.outcome.scale
 
     def _forecast(self, response: Response, outcomes: Outcomes, costs: Array) -> Forecast:
         if (share := self.problem.faking) is not None:

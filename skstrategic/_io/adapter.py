@@ -1,6 +1,5 @@
 """Ask any policy, ours or not, what it offers at every level."""
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from .._core.params import check_params
 from .._typing import Array, Column
 from .bands import BandColumn, band_column
-from .levels import Levels, check_level_count, key, look_up
+from .levels import Levels, are_consecutive, check_level_count, key, look_up
 from .log import OFFER, check_offers, infer_levels
 from .manipulable import LevelColumn, labelled_column
 from .serving import PolicyMixin
@@ -21,7 +20,8 @@ from .table import Table, is_missing, preview
 class Answer(NamedTuple):
     """A policy's offers to some people, of shape (K, n), and where those people are.
 
-    ``table`` is X as the policy sees it, in which the level is at ``positions``.
+    ``table`` is X as the policy sees it, in which the level is at ``positions``. An
+    ineligible person's level may be unknown, which is -1.
     """
 
     levels: Levels
@@ -39,13 +39,14 @@ def ask_policy(
     check_params(manipulable=manipulable, levels=levels, cutpoints=cutpoints)
     if (ours := our_policy(policy)) is not None:
         table, schema = as_it_sees(policy, X), ours._schema
-        level, named = schema.groups[schema.column.read(table)], schema.levels
+        eligible, named = ours._eligible(table), schema.levels
+        level = np.append(schema.groups, -1)[schema.column.read(table, ~eligible)]
         offers = (
             ours._offers(table)[schema.firsts]
             if shown is None
             else read_offers(shown, table, named)
         )
-        return Answer(named, level, offers, ours._eligible(table), table, schema.column.positions)
+        return Answer(named, level, offers, eligible, table, schema.column.positions)
     table, given = Table(X), Table(shown, "offers") if np.ndim(shown) == 2 else None
     if levels is None and given and _names_levels(given):
         levels = infer_levels(_suffixes(given), np.array([]))
@@ -110,7 +111,9 @@ def as_it_sees(policy: Any, X: Any) -> Table:
 
 def try_levels(policy: Any, table: Table, column: LevelColumn | BandColumn, n_levels: int) -> Array:
     """Put everyone at each level in turn and ask the policy; shape (K, n)."""
-    return np.array([_ask(policy, column.write(table, k), table.n_rows) for k in range(n_levels)])
+    return np.array(
+        [ask_model(policy, column.write(table, k), table.n_rows) for k in range(n_levels)]
+    )
 
 
 def _manipulable_column(
@@ -134,7 +137,8 @@ def _manipulable_column(
     return labelled_column(table, manipulable, levels)
 
 
-def _ask(policy: Any, X: Any, n_rows: int) -> Array:
+def ask_model(policy: Any, X: Any, n_rows: int) -> Array:
+    """Give the probability of treating each row, from a model or a function."""
     if hasattr(policy, "predict_proba"):
         answer = np.asarray(policy.predict_proba(X), dtype=float)
         classes = list(getattr(policy, "classes_", [0, 1]))
@@ -170,8 +174,7 @@ def _levels_in(table: Table, position: int, n_levels: int | None) -> list[Any]:
             int(k) if k.is_integer() and values.dtype.kind == "f" else found[k]
             for k in sorted(keys)
         ]
-    names = sorted(map(str, keys))
-    if all(b == a[:-1] + chr(ord(a[-1]) + 1) for a, b in pairwise(names)):  # A, B, C or g1, g2
+    if are_consecutive(sorted(keys, key=str)):
         return [found[k] for k in sorted(keys, key=str)]
     raise ValueError(
         f"{table.label(position)} holds {preview(found.values())}, whose order is unknown. List "

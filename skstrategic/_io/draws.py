@@ -48,11 +48,20 @@ def spelt(values: Array, name: str) -> list[str]:
     return np.array([_spelling(value) for value in distinct], object)[codes].tolist()
 
 
+def hashed(names: Any) -> Array:
+    """Reduce names that ``spelt`` has given to 64 bits each."""
+    return pd.util.hash_array(np.asarray(names, object), categorize=False)
+
+
 def _spelling(value: Any) -> str:
     if isinstance(value, date | np.datetime64):
         return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
     text = str(value).strip()
-    return str(int(whole)) if (whole := text.removesuffix(".0")).isdecimal() else text
+    return (
+        str(int(whole))
+        if (whole := text.removesuffix(".0")).removeprefix("-").isdecimal()
+        else text
+    )
 
 
 def _comparable(column: Array) -> Array:

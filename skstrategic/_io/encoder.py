@@ -1,22 +1,18 @@
 """Turn the fixed features into standardised numbers, by the same rules in fit and predict."""
 
-import re
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._numerics.arrays import FEATURE_CLIP
 from .._typing import Array
 from .levels import key, look_up
-from .table import Table, is_missing, parse_numbers, plain
+from .table import Table, is_missing, preview
 
-_FIT_ROWS = 100_000
-_MOST_CATEGORIES = 40
-# Labels reach the policy file. Rarer ones teach little, and may name a person.
-_FEWEST_ROWS, _LEAST_SHARE = 10, 0.005
-_LIKE_A_NUMBER = re.compile(r"[\s$€£¥]*[-+(]?\d[\d.,' ]*\)?[\s%$€£¥]*")
+_FEW_ANSWERS = 3  # categories; in so short a list, one that is absent has been respelt
+_MANY_STRANGERS = 20  # rows with unknown labels, beside which some known ones should turn up
 
 
 @dataclass(frozen=True)
@@ -25,7 +21,8 @@ class Encoder:
 
     Numbers are standardised, and missing ones take the mean. Columns with gaps (``gappy``) also
     get an indicator, and skewed ones such as money (``skewed``) a logarithm-like copy; both index
-    into ``numeric``. Text gets an indicator for each of its common ``categories``.
+    into ``numeric``. Columns of ``text`` get an indicator for each of their ``categories``, and
+    are ``closed`` if they held no other label.
     """
 
     numeric: Array
@@ -36,6 +33,7 @@ class Encoder:
     spread: Array
     text: list[int]
     categories: list[list[Any]]
+    closed: list[int] = field(default_factory=list)
     names: list[str] | None = None
 
     @property
@@ -59,10 +57,9 @@ class Encoder:
 
     def transform(self, table: Table, rows: slice = slice(None)) -> Array:
         """Encode some rows; shape (n_features, n_rows)."""
-        n_rows = len(range(table.n_rows)[rows])
-        numbers = table.block(self.numeric, rows).reshape(len(self.numeric), n_rows)
+        numbers = table.block(self.numeric, rows)
         gaps = np.isnan(numbers[self.gappy])
-        numbers = _with_squashed(numbers, self.skewed, self.knees)
+        numbers = with_squashed(numbers, self.skewed, self.knees)
         numbers -= self.centre
         numbers /= self.spread
         numbers = numbers.astype(np.float32)
@@ -73,69 +70,48 @@ class Encoder:
             parts.append(np.arange(len(known))[:, None] == codes)
         return np.concatenate(parts, dtype=np.float32) if len(parts) > 1 else numbers
 
+    def lost(self, table: Table, skip: list[int]) -> float:
+        """Count the cells in a mean row that the features cannot express."""
+        numbers, size = table.block(self.numeric, slice(None)), len(self.numeric)
+        far = np.abs(numbers - self.centre[:size]) > FEATURE_CLIP * self.spread[:size]
+        far[self.skewed] = False
+        lost = far.sum() + np.isnan(np.delete(numbers, self.gappy, axis=0)).sum()
+        known = dict(zip(self.text, self.categories))
+        for j in {*range(table.n_columns)} - {*skip, *self.numeric.tolist()} | {*self.text}:
+            lost += len(_strangers(table.columns[j], known.get(j, [])))
+        return float(lost / table.n_rows)
 
-def fit_encoder(table: Table, skip: list[int]) -> Encoder:
-    """Learn the rules for every column but those in ``skip``."""
-    rows = slice(None, None, -(-table.n_rows // _FIT_ROWS))
-    fixed = [j for j in range(table.n_columns) if j not in skip]
-    declared = table.declared_categorical()
-    text = [j for j in fixed if j in declared or _is_text(table.columns[j][rows], table.label(j))]
-    numeric = np.array([j for j in fixed if j not in text], dtype=int)
-    numbers = table.block(numeric, rows).reshape(len(numeric), len(range(table.n_rows)[rows]))
-    present = [column[~np.isnan(column)] for column in numbers]
-    gappy = np.flatnonzero([len(column) < numbers.shape[1] for column in present])
-    skewed = np.flatnonzero([_is_skewed(column) for column in present])
-    knees = np.array([np.quantile(np.abs(present[j][present[j] != 0]), 0.05) for j in skewed])
-    present += [np.arcsinh(present[j] / knee) for j, knee in zip(skewed, knees)]
-    centre, spread = (
-        np.array([_moments(column) for column in present]).reshape(-1, 2, 1).swapaxes(0, 1)
-    )
-    categories = [_common(table.columns[j][rows]) for j in text]
-    return Encoder(numeric, gappy, skewed, knees, centre, spread, text, categories, table.names)
+    def check_spelling(self, table: Table) -> None:
+        """Refuse unknown labels that stand in for known ones. Others are new categories."""
+        for j in self.closed:
+            values, known = table.columns[j], self.categories[self.text.index(j)]
+            if not len(strangers := _strangers(values, known)):
+                continue
+            present = len({*look_up(values, known).tolist()} - {-1})
+            telling = len(known) <= _FEW_ANSWERS or len(strangers) >= _MANY_STRANGERS
+            replaced = telling and present < min(len(known), _FEW_ANSWERS)
+            distinct = pd.unique(strangers)
+            if replaced or any(_abbreviates(key(a), b) for a in distinct for b in known):
+                raise ValueError(
+                    f"{table.label(j)} holds {preview(distinct)}, but held only {preview(known)} "
+                    "in fit. Spell its answers as they were then. If these are new, leave them "
+                    "blank to make offers, and pass them to partial_fit beside the old ones."
+                )
 
 
-def _with_squashed(numbers: Array, skewed: Array, knees: Array) -> Array:
+def with_squashed(numbers: Array, skewed: Array, knees: Array) -> Array:
+    """Append the logarithm-like copies."""
     if not len(skewed):
         return numbers
     return np.concatenate([numbers, np.arcsinh(numbers[skewed] / knees[:, None])])
 
 
-def _moments(column: Array) -> tuple[float, float]:
-    """Give a mean and a scale, which for a constant column is its size."""
-    if not len(column):
-        return 0.0, 1e300  # nothing is known of its units, so it stays silent
-    mean, spread = column.mean(), column.std()
-    return mean, spread if spread > 1e-12 * abs(mean) else abs(mean) or 1.0
+def _strangers(values: Array, known: list[Any]) -> Array:
+    present = values[~is_missing(values)]
+    return present[look_up(present, known) < 0] if known else present
 
 
-def _is_skewed(column: Array) -> bool:
-    if len(column) < 50 or len(pd.unique(column[:5000])) < 10:
-        return False
-    centred = (column - column.mean()) / column.std()
-    squared = centred * centred
-    return bool(abs(np.mean(squared * centred)) > 0.8 or np.mean(squared * squared) > 8)
-
-
-def _is_text(values: Array, label: str) -> bool:
-    """Tell categories from numbers, and refuse numbers that were read as text."""
-    if values.dtype.kind in "biufmM":
-        return False
-    distinct = pd.unique(values[~is_missing(values)])
-    unread = distinct[np.isnan(parse_numbers(distinct))]
-    like_numbers = sum(bool(_LIKE_A_NUMBER.fullmatch(str(value))) for value in distinct[:200])
-    if len(unread) and like_numbers > max(20, 0.8 * len(distinct[:200])):
-        raise ValueError(
-            f"{label} looks numeric but holds {plain(unread[0])!r}. Read it as numbers (see "
-            "decimal=, thousands= and na_values= of read_csv), or give it the category dtype."
-        )
-    return bool(len(unread))
-
-
-def _common(values: Array) -> list[Any]:
-    """List the commonest categories, in an order that does not depend on the rows' order."""
-    counts: Counter[Any] = Counter()
-    for value, count in pd.Series(values[~is_missing(values)]).value_counts().items():
-        counts[key(value)] += count
-    ranked = sorted(counts, key=lambda category: (-counts[category], str(category)))
-    fewest = max(_FEWEST_ROWS, _LEAST_SHARE * len(values))
-    return [c for c in ranked[:_MOST_CATEGORIES] if counts[c] >= fewest]
+def _abbreviates(*labels: Any) -> bool:
+    """Tell whether two labels are as "y" is to "yes", or "self-employed" to "self employed"."""
+    short, long = sorted(("".join(filter(str.isalnum, str(each))) for each in labels), key=len)
+    return short.isalpha() and long.startswith(short) and len(short) in (1, len(long))

@@ -1,7 +1,9 @@
 """The names of levels, however they were typed or stored."""
 
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -10,16 +12,17 @@ from .._typing import Array
 from .table import plain, preview
 
 MAX_LEVELS = 50
+_EXACT = 2.0**53  # beyond it, a float would merge codes that differ
 
 
 def key(value: Any) -> Hashable:
-    """Reduce a label to what matters: 1, 1.0, "1" and True are one, as are "Low" and " low"."""
-    text = str(value).strip().casefold()
+    """Reduce a label to what matters: 1, 1.0, "1" and True are one, as are "Low" and " low."."""
+    text = normalize("NFKC", str(value)).strip().removesuffix(".").casefold()
     try:
         number = float({"true": "1", "false": "0"}.get(text, text))
     except ValueError:
         return text
-    if not np.isfinite(number):
+    if not abs(number) < _EXACT:
         return text
     return number if number.is_integer() else float(f"{number:.6g}")
 
@@ -64,6 +67,11 @@ def unknown_level(values: Array, codes: Array, label: str, known: Any) -> ValueE
         f"{label} holds {plain(values[row])!r} in row {row}, {problem}; the levels are "
         f"{preview(known)}. Correct the value, or fit again with that level in the log."
     )
+
+
+def are_consecutive(names: Any) -> bool:
+    """Tell whether names run like A, B, C or g1, g2, so that their order is beyond doubt."""
+    return all(b == a[:-1] + chr(ord(a[-1]) + 1) for a, b in pairwise(map(str, map(key, names))))
 
 
 def check_level_count(count: int, label: str) -> None:

@@ -1,6 +1,5 @@
 """Check a log and turn it into arrays."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,18 +9,20 @@ import pandas as pd
 
 from .._numerics.arrays import at_level
 from .._typing import Array
+from .draws import hashed, spelt
 from .levels import Levels, check_level_count, key, look_up
+from .plausibility import check_drawn
+from .rounds import round_numbers
 from .table import Table, is_missing, parse_numbers, plain, preview, to_numbers
 
 OFFER = "offer_"
-_LOCAL_DATE = re.compile(r"^\d\d?[-/.]\d|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
 _LEAST_WEIGHT = 0.01  # a lower mean weight suggests shares of the whole
 _ROUNDING = 1e-6  # how far outside [0, 1] arithmetic may have left an offer
 
 
 @dataclass(frozen=True)
 class Log:
-    """A checked log. People lie along the last axis.
+    """A checked log, with the fields of a ``Sample``. People lie along the last axis.
 
     ``blank`` and ``kept`` are masks on the rows of ``y``; those of weight 0 are neither.
     """
@@ -32,10 +33,12 @@ class Log:
     treatment: Array
     outcome: Array
     weight: Array
-    round: Array | None
-    id: Array | None
-    person: Array | None
+    round: Array
+    id: Array
+    person: Array
+    stamp: Array
     start_level: Array
+    checked: Array
     blank: Array
     kept: Array
 
@@ -54,11 +57,19 @@ def read_log(y: Any, levels: Any = None, sample_weight: Any = None) -> Log:
     treatment = _treatment(table.columns[log_column(table, "treatment")])
     _check_possible(treatment, at_level(offers, level), levels.labels[level])
     outcome = table.numbers(log_column(table, "outcome"))
-    rounds, *ids = (_optional(table, name) for name in ("round", "id", "person_id"))
-    if rounds is not None:
-        rounds = _ranks(rounds, table.declared_order(log_column(table, "round")))
-    facts = levels, level, offers, treatment, outcome, weight[kept], rounds, ids[0], ids[1]
-    return Log(*facts, _start_level(table, levels), blank, kept)
+    facts = levels, level, offers, treatment, outcome, weight[kept], *_names(table)
+    log = Log(*facts, _start_level(table, levels), _checked(table), blank, kept)
+    check_drawn(log)
+    return log
+
+
+def read_outcomes(y: Any) -> tuple[Array, Array, Array]:
+    """Read the ids of late outcomes, the outcomes, and which of them the user has checked."""
+    table = log_table(y)
+    ids, outcome = (log_column(table, name) for name in ("id", "outcome"))
+    rows = ~(is_missing(table.columns[ids]) & is_missing(table.columns[outcome]))
+    names = np.array(spelt(table.columns[ids][rows], "y column 'id'"), object)
+    return names, table.numbers(outcome)[rows], _checked(table)[rows]
 
 
 def log_table(y: Any) -> Table:
@@ -142,6 +153,8 @@ def _offer_columns(table: Table, reported: Array, given: Any) -> tuple[Levels, l
         j: h[len(OFFER) :].strip() for j, h in headers.items() if h.lower().startswith(OFFER)
     }
     seen = pd.unique(reported[~is_missing(reported)])
+    if not len(seen):
+        raise ValueError("y column 'level' is blank. Fill in the level that each person reported.")
     if len(seen) > 4 * len(suffixes):
         check_level_count(len(seen), "y column 'level'")
     if not suffixes:
@@ -206,15 +219,23 @@ def _check_possible(treatment: Array, propensity: Array, labels: Array) -> None:
         )
 
 
-def _optional(table: Table, name: str) -> Array | None:
-    if not _matches(table, name):
-        return None
-    values = table.columns[log_column(table, name)]
-    if (missing := is_missing(values)).any():
-        raise ValueError(
-            f"y column {name!r} is missing in row {missing.argmax()}. Fill it in, or drop it."
-        )
-    return values
+def _names(table: Table) -> tuple[Array, Array, Array, Array]:
+    """Give each row's round, id, person and stamp, as a ``Sample`` has them."""
+    at = {n: log_column(table, n) for n in ("round", "id", "person_id") if _matches(table, n)}
+    text = {name: spelt(table.columns[j], f"y column {name!r}") for name, j in at.items()}
+    rounds, none = np.zeros(table.n_rows, int), np.zeros(table.n_rows, np.uint64)
+    if "round" in at:
+        rounds = round_numbers(table.columns[at["round"]], table.declared_order(at["round"]))
+    hashes = {name: hashed(names) for name, names in text.items()}
+    ids = np.array(text.get("id", [None] * table.n_rows), object)
+    stamp = hashes.get("id", none) ^ (hashes.get("round", none) >> np.uint64(1))
+    return rounds, ids, hashes.get("person_id", none), stamp
+
+
+def _checked(table: Table) -> Array:
+    if not _matches(table, "outcome_checked"):
+        return np.zeros(table.n_rows, bool)
+    return look_up(table.columns[log_column(table, "outcome_checked")], [True]) == 0
 
 
 def _start_level(table: Table, levels: Levels) -> Array:
@@ -224,18 +245,3 @@ def _start_level(table: Table, levels: Levels) -> Array:
         if (known := ~is_missing(values)).any():
             codes[known] = levels.codes(values[known], "y column 'start_level'")
     return codes
-
-
-def _ranks(rounds: Array, declared: list[Any] | None) -> Array:
-    """Number the rounds 0, 1, ... in their own order, in which "r2" comes before "r10"."""
-    codes, distinct = pd.factorize(rounds)
-    order = parse_numbers(distinct) if declared is None else look_up(distinct, declared)
-    if np.isnan(order).any():
-        names = [str(key(value)) for value in distinct]
-        if len(names) > 1 and any(map(_LOCAL_DATE.search, names)):
-            raise ValueError(
-                f"y column 'round' holds {preview(distinct)}, whose order is ambiguous. Convert "
-                "it to dates, or write it as 2027-01-31."
-            )
-        order = np.array([re.sub(r"\d+", lambda run: run[0].zfill(20), name) for name in names])
-    return np.unique(order, return_inverse=True)[1][codes]

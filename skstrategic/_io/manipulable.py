@@ -27,24 +27,21 @@ class LevelColumn:
     positions: list[int]
     spellings: list[list[Any]]
 
-    def read(self, table: Table) -> Array:
-        """Number each row's level 0..K-1."""
+    def read(self, table: Table, optional: Array | bool = False) -> Array:
+        """Number each row's level 0..K-1; an ``optional`` row may lack one, and gets -1."""
         values, known = table.columns[self.positions[0]], [row[0] for row in self.spellings]
         if len(self.positions) > 1:
             values = _signature(table.block(np.array(self.positions), slice(None)))
             known = [None if r[0] is None else _signature(np.c_[r])[0] for r in self.spellings]
         codes = look_up(values, known)
-        strangers = pd.unique(values[codes < 0])
-        if len(strangers) == 1 == known.count(None) and not pd.isna(strangers[0]):
-            codes[codes < 0] = known.index(None)
-        if codes.min() < 0 and len(self.positions) > 1:
+        if not (unread := (codes < 0) & ~np.asarray(optional)).any():
+            return codes
+        if len(self.positions) > 1:
             raise ValueError(
-                f"In row {codes.argmin()}, {' and '.join(map(table.label, self.positions))} spell "
+                f"In row {unread.argmax()}, {' and '.join(map(table.label, self.positions))} spell "
                 "an unknown level. In fit they all followed the level; encode it the same way."
             )
-        if codes.min() < 0:
-            raise unknown_level(values, codes, table.label(self.positions[0]), known)
-        return codes
+        raise unknown_level(values, -1 * unread, table.label(self.positions[0]), known)
 
     def write(self, table: Table, level: int) -> Any:
         """Copy X with everyone at ``level``."""
@@ -156,7 +153,8 @@ def _complete(spellings: list[Any], levels: Levels, seen: Array) -> list[Any]:
     labels, known = levels.labels.tolist(), np.array([spellings[i] for i in seen], dtype=object)
     if (look_up(known, labels) != seen).any():
         x, y = parse_numbers(levels.labels), parse_numbers(known)
-        if len(seen) < 2 or np.isnan([*x, *y]).any():
+        # Whole numbers may be an encoder's codes, which has its own for anything unknown.
+        if len(seen) < 2 or np.isnan([*x, *y]).any() or not (y % 1).any():
             return spellings
         line = np.polyval(np.polyfit(x[seen], y, 1), x)
         if not np.allclose(line[seen], y, atol=1e-9):

@@ -64,6 +64,12 @@ class TableRecords:
         return self.column.write(self.table.take(self.rows), level)
 
 
+def table_of(people: People) -> Table:
+    """Give these people's own rows of X."""
+    assert isinstance(people.records, TableRecords)
+    return people.records.table.take(people.records.rows)
+
+
 def check_costs(people: People, problem: Problem) -> None:
     """Refuse a whole column of costs that has gaps, or that a scaler has been through."""
     cost = problem.costs(people)

@@ -1,7 +1,7 @@
 """How to read X and y: learned from the first log, then applied to everything that follows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,18 @@ from .._core.constraints import Constraints
 from .._core.sample import AGES, People, Sample
 from .._typing import Array, Column
 from .bands import BandColumn, band_column, logged_bands
-from .draws import spelt
-from .encoder import Encoder, fit_encoder
+from .encoder import Encoder
+from .encoding import fit_encoder
 from .leakage import check_leakage
-from .levels import Levels, look_up
-from .log import Log, read_log
+from .levels import Levels, are_consecutive, key, look_up
+from .log import Log, log_table, read_log
 from .manipulable import LevelColumn, find_column, out_of_step
-from .records import TableRecords
-from .table import Table, is_missing
+from .plausibility import check_distinct, check_features, check_outcomes
+from .records import TableRecords, table_of
+from .table import Table, is_missing, preview
 
 _BATCH = 4096  # rows encoded at a time, which fit the processor's cache
+_WORTH_REFITTING = 0.02  # cells in a mean row that a new encoder must rescue; the models restart
 
 
 class FittedPolicy(BaseEstimator):
@@ -64,6 +66,7 @@ class Schema:
         """Encode everything but the level, for a few people at a time."""
         fixed = _fixed(table, self.column, self.preprocessor)
         records = self._records(table)
+        self.encoder.check_spelling(fixed)
         for rows in gen_batches(table.n_rows, _BATCH):
             yield rows, People(records[rows], self.encoder.transform(fixed, rows))
 
@@ -72,8 +75,12 @@ class Schema:
         features = np.concatenate([people.features for _, people in self.batches(table)], axis=1)
         return People(self._records(table), features)
 
-    def sample(self, table: Table, log: Log) -> Sample:
-        """Join X to its log, checking that they agree."""
+    def unencoded(self, table: Table) -> People:
+        """Give people without their features, for what needs only their own columns."""
+        return People(self._records(table), np.zeros((0, table.n_rows)))
+
+    def sample(self, table: Table, log: Log, earlier: Sample | None = None) -> Sample:
+        """Join X to its log, checking that they agree, with each other and with ``earlier``."""
         level, merged = self.column.read(table), len(log.levels) != len(self.groups)
         # Only the published edges are known exactly; within a band, the log has the last word.
         if (wrong := self.groups[level] != self.published(log)).any():
@@ -81,7 +88,7 @@ class Schema:
             raise out_of_step(table.label(position), table.columns[position], log, wrong.argmax())
         people, n_rows = self.people(table), table.n_rows
         offers = (log.offers[self.groups] if merged else log.offers).astype(np.float32)
-        return Sample(
+        sample = Sample(
             people.records,
             people.features,
             level=level if merged else log.level,
@@ -91,12 +98,34 @@ class Schema:
             treatment=log.treatment,
             outcome=log.outcome,
             weight=log.weight,
-            round=np.zeros(n_rows, int) if log.round is None else log.round,
-            id=np.full(n_rows, None) if log.id is None else id_keys(log.id),
-            person=np.zeros(n_rows, np.uint64) if log.person is None else _hashed(log.person),
+            round=log.round,
+            id=log.id,
+            person=log.person,
+            stamp=log.stamp,
             lot=np.zeros(n_rows),
             fold=np.zeros(n_rows),
         )
+        check_distinct(sample)
+        check_outcomes(log.outcome, log.checked, earlier)
+        check_features(sample, self.encoder.feature_names)
+        return sample
+
+    def refitted(self, table: Table, remembered: Sample) -> "Schema":
+        """Learn the encoding afresh, if that expresses more of a new ``table``."""
+        old, fixed = self.encoder, _fixed(table, self.column, self.preprocessor)
+        skip = self.column.positions if self.preprocessor is None else []
+        if (lost := old.lost(fixed, skip)) < _WORTH_REFITTING:
+            return self
+        pooled = _fixed(table_of(remembered), self.column, self.preprocessor)
+        categorical = fixed.declared_categorical() | {*old.text} - {*old.numeric.tolist()}
+        new = fit_encoder(pooled, skip, remembered, categorical)
+        return (
+            replace(self, encoder=new) if lost - new.lost(fixed, skip) >= _WORTH_REFITTING else self
+        )
+
+    def encoded(self, people: People) -> Array:
+        """Give remembered people's features under this schema."""
+        return self.encoder.transform(_fixed(table_of(people), self.column, self.preprocessor))
 
     def published(self, log: Log) -> Array:
         """Number a log's levels as the policy does; it may have been kept under finer bands."""
@@ -166,23 +195,23 @@ def fit_schema(
     if preprocessor is not None:
         preprocessor = clone(preprocessor).fit(table.data, None)
     skip = column.positions if preprocessor is None else []
-    encoder = fit_encoder(_fixed(table, column, preprocessor), skip)
+    encoder = fit_encoder(_fixed(table, column, preprocessor), skip, log)
     schema = Schema(table.names, table.n_columns, named, groups, column, preprocessor, encoder)
     return schema, table, log
 
 
-def id_keys(ids: Array) -> Array:
-    """Make ids comparable after a trip through a file: 7, 7.0 and "7" are one id."""
-    if ids.dtype.kind in "iuf":
-        return ids.astype(object)
-    text = [str(value).strip() for value in ids]
-    return np.array(
-        [int(n) if (n := t.removesuffix(".0")).isdecimal() else t for t in text], object
-    )
-
-
-def _hashed(ids: Array) -> Array:
-    return pd.util.hash_array(np.array(spelt(ids, "person_id"), object))
+def check_order(schema: Schema, table: Table) -> None:
+    """Refuse named levels whose order, taken from the log's columns, looks like an accident."""
+    labels, column = schema.levels.labels.tolist(), schema.column
+    names = [key(label) for label in labels]
+    if not all(isinstance(name, str) for name in names) or are_consecutive(names):
+        return
+    alphabetical = any(each == sorted(each, key=str) for each in (labels, names))
+    if alphabetical and table.declared_order(column.positions[0]) is None:
+        raise ValueError(
+            f"monotone needs the order of the levels, but y's columns give {preview(labels)}, "
+            "which is that of the alphabet. List them from lowest to highest with levels=."
+        )
 
 
 def _fixed(table: Table, column: LevelColumn | BandColumn, preprocessor: Any) -> Table:
@@ -206,7 +235,9 @@ def _kept(table: Table, log: Log, y: Any) -> Table:
             "Sort, filter and shuffle them together."
         )
     # A fresh index on either side says nothing; two that were reordered differently do.
-    if table.is_reordered(y) and not any(i.is_monotonic_increasing for i in (table.index, y.index)):
+    if not any(
+        getattr(i, "is_monotonic_increasing", True) for i in (table.index, log_table(y).index)
+    ):
         table.check_aligned(y, "y")
     if log.kept.all():
         return table

@@ -32,7 +32,7 @@ class PolicyMixin:
             Column 1 is the probability of treating.
         """
         table = self._table(X)
-        offer = self._offers(table, self._schema.column.read(table))
+        offer = self._offers(table, self._schema.column.read(table, ~self._eligible(table)))
         return np.column_stack([1 - offer, offer])
 
     def predict(self, X: Any) -> Array:
@@ -84,7 +84,7 @@ class PolicyMixin:
         return np.concatenate(parts, axis=1) * self._eligible(table)
 
     def _eligible(self, table: Table) -> Array:
-        return self._policy.constraints.eligible(self._schema.people(table))
+        return self._policy.constraints.eligible(self._schema.unencoded(table))
 
 
 def fitted_attributes(schema: Schema, policy: Policy) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from scipy import sparse
 from .._typing import Array, Column
 
 _ISO_DATE = re.compile(r"\s*\d{4}-\d")
-_SMALL = 64  # rows below which converting a whole frame beats converting its columns
+MAX_FEATURES = 1000  # the effect model's memory grows as the square of their number
 
 
 class Table:
@@ -23,14 +23,13 @@ class Table:
         self.name = name
         self.columns: Any
         self.names: list[str] | None
+        if hasattr(type(data), "collect"):
+            raise ValueError(f"{name} is a {type(data).__name__}. Call its collect() first.")
         if isinstance(data, pd.DataFrame):
-            self.names, self.columns = (
-                [str(n) for n in data.columns.tolist()],
-                _pandas_columns(data),
-            )
+            self.names, self.columns = [*map(str, data.columns.tolist())], _pandas_columns(data)
         elif nw.dependencies.is_into_dataframe(data):
             frame = nw.from_native(data, eager_only=True)
-            self.names, self.columns = frame.columns, _other_columns(frame)
+            self.names, self.columns = frame.columns, [c.to_numpy() for c in frame.iter_columns()]
         else:
             data = _matrix(data, name)
             self.names, self.columns = names, data.T
@@ -38,6 +37,11 @@ class Table:
         self.n_rows, self.n_columns = data.shape
         if not self.n_rows or not self.n_columns:
             raise ValueError(f"{name} is empty: its shape is {data.shape}. Pass at least one row.")
+        for j in range(self.n_columns if getattr(self.columns, "dtype", "O") == "O" else 0):
+            if _is_nested(self.columns[j]):
+                raise ValueError(
+                    f"{self.label(j)} holds lists or records. Give each entry its own column."
+                )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Table, (self.data, self.name, self.names)
@@ -69,6 +73,8 @@ class Table:
 
     def block(self, positions: Array, rows: slice) -> Array:
         """Read several numeric columns into a new array of shape (n_columns, n_rows)."""
+        if not len(positions):
+            return np.zeros((0, len(range(self.n_rows)[rows])))
         block: Any
         if one_matrix := isinstance(self.columns, np.ndarray):
             block = self.columns[:, rows][positions]
@@ -83,9 +89,12 @@ class Table:
 
     def declared_categorical(self) -> set[int]:
         """Positions of the columns whose dtype says that they are categories."""
-        if not isinstance(self.data, pd.DataFrame):
+        if isinstance(self.data, np.ndarray):
             return set()
-        return {j for j, dtype in enumerate(self.data.dtypes) if dtype == "category"}
+        if isinstance(self.data, pd.DataFrame):
+            return {j for j, dtype in enumerate(self.data.dtypes) if _is_categorical(dtype)}
+        dtypes = nw.from_native(self.data, eager_only=True).schema.dtypes()
+        return {j for j, dtype in enumerate(dtypes) if isinstance(dtype, nw.Categorical | nw.Enum)}
 
     def declared_order(self, position: int) -> list[Any] | None:
         """Give a column's categories, if its dtype puts them in order."""
@@ -97,16 +106,16 @@ class Table:
         dtype = nw.from_native(self.data, eager_only=True).schema.dtypes()[position]
         return list(dtype.categories) if isinstance(dtype, nw.Enum) else None
 
-    def is_reordered(self, other: Any) -> bool:
-        """Tell whether a pandas object has these same row labels in another order."""
+    def check_aligned(self, other: Any, name: str) -> None:
+        """Refuse to match rows by position where the labels that they share say otherwise."""
         ours, theirs = self.index, getattr(other, "index", None)
         if ours is None or not isinstance(theirs, pd.Index) or ours.equals(theirs):
-            return False
-        return len(ours) == len(theirs) and bool(ours.isin(theirs).all())
-
-    def check_aligned(self, other: Any, name: str) -> None:
-        """Refuse to match rows by position where their labels say otherwise."""
-        if self.is_reordered(other):
+            return
+        shared = ours.isin(theirs)
+        unlabelled = theirs.equals(pd.RangeIndex(len(theirs))) and not (
+            ours.is_unique and all(shared)
+        )
+        if not unlabelled and not ours[shared].equals(theirs[theirs.isin(ours)]):
             raise ValueError(
                 f"X and {name} are out of step: their indexes are in different orders. Align "
                 "them with .loc, or reset both to match rows by position."
@@ -221,27 +230,36 @@ def preview(values: Any, most: int = 8) -> str:
 
 
 def _pandas_columns(frame: pd.DataFrame) -> Any:
-    """Give one matrix if that loses nothing, and a list of columns otherwise."""
-    if len(frame) < _SMALL and _is_exact(matrix := frame.to_numpy()):
-        return matrix.T
+    """Give one matrix if that copies nothing, and a list of columns otherwise."""
     if frame.shape[1] and all(dtype == np.float64 for dtype in frame.dtypes):
         return frame.to_numpy().T
-    return [s.to_numpy("datetime64[us]" if s.dtype.kind == "M" else None) for _, s in frame.items()]
+    return [_pandas_column(series) for _, series in frame.items()]
 
 
-def _other_columns(frame: Any) -> Any:
-    small = len(frame) < _SMALL and all(dtype.is_numeric() for dtype in frame.schema.dtypes())
-    if small and _is_exact(matrix := frame.to_numpy()):
-        return matrix.T
-    return [column.to_numpy() for column in frame.iter_columns()]
+def _pandas_column(series: pd.Series) -> Array:
+    if series.dtype.kind == "M":
+        return pd.DatetimeIndex(series).to_numpy("datetime64[us]")
+    if series.dtype.kind == "m":
+        return pd.TimedeltaIndex(series).to_numpy()
+    return series.to_numpy(object if series.dtype == "category" else None)
 
 
-def _is_exact(matrix: Array) -> bool:
-    """Floats cannot hold the largest integers, such as some ids."""
-    return matrix.dtype.kind != "f" or not (np.abs(matrix) >= 2**53).any()
+def _is_categorical(dtype: Any) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype) or str(dtype).startswith("dictionary")
+
+
+def _is_nested(column: Array) -> bool:
+    if column.dtype != object or not pd.api.types.infer_dtype(column).startswith("mixed"):
+        return column.ndim > 1 or column.dtype.kind == "V"
+    return not all(map(pd.api.types.is_scalar, column))
 
 
 def _matrix(data: Any, name: str) -> Array:
+    if sparse.issparse(data) and data.shape[-1] > MAX_FEATURES:
+        raise ValueError(
+            f"{name} has {data.shape[-1]} columns, above the limit of {MAX_FEATURES} features. "
+            "Select some, or pass categories unencoded in a frame."
+        )
     matrix = data.toarray() if sparse.issparse(data) else np.asarray(data)
     if matrix.dtype.kind == "U":
         matrix = np.asarray(data, dtype=object)

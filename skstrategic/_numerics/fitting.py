@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from copy import copy
 from functools import cache
 from inspect import signature
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import BaseCrossValidator
 from threadpoolctl import ThreadpoolController
+
+_LIMIT_LOCK = Lock()
+_LIMITS: list[Any] = []  # the limit in force, once for each call that is within it
 
 
 @contextmanager
@@ -61,9 +65,21 @@ def as_generator(random_state: Any, purpose: str) -> np.random.Generator:
     return np.random.default_rng([new_seed(np.random.default_rng(random_state)), *purpose.encode()])
 
 
-def one_thread() -> Any:
-    """Keep BLAS on one thread: our matrices are small, and results then match on any worker."""
-    return _controller().limit(limits=1, user_api="blas")
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep BLAS on one thread: our matrices are small, and results then match on any worker.
+
+    The limit is the whole process's, so it is lifted when the last of our threads has left.
+    """
+    with _LIMIT_LOCK:
+        _LIMITS.append(_LIMITS[0] if _LIMITS else _controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _LIMIT_LOCK:
+            limit = _LIMITS.pop()
+            if not _LIMITS:
+                limit.restore_original_limits()
 
 
 @cache

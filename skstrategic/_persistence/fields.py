@@ -25,6 +25,10 @@ class Field:
         self.require(isinstance(self.value, dict) and key in self.value, f"an object with {key!r}")
         return Field(self.value[key], f"{self.path}.{key}")
 
+    def get(self, key: str) -> "Field":
+        """Look up a key that earlier files lack, as null."""
+        return self[key] if key in self.value else Field(None, f"{self.path}.{key}")
+
     def refuse(self, expected: str) -> NoReturn:
         """Say what should have been here."""
         raise ValueError(f"{self.path} is {reprlib.repr(self.value)}, but must be {expected}")

@@ -39,8 +39,8 @@ def write_schema(schema: Schema, ineligible: Column | None) -> dict[str, Any]:
         "n_columns": schema.n_columns,
         "levels": {"part": "Levels", "labels": _write_labels(schema.levels.labels.tolist())},
         "groups": array_field(schema.groups),
-        "column": _write_column(schema.column),
-        "preprocessor": _write_scaling(schema.preprocessor),
+        "column": _write_column(schema),
+        "preprocessor": _write_scaling(schema.preprocessor, schema.encoder),
         "encoder": _write_encoder(schema.encoder),
         "ineligible": label_field(ineligible),
     }
@@ -88,10 +88,15 @@ def _read_groups(field: Field, n_levels: int) -> Array:
     return groups
 
 
-def _write_column(column: LevelColumn | BandColumn) -> dict[str, Any]:
+def _write_column(schema: Schema) -> dict[str, Any]:
+    column = schema.column
     positions = [int(position) for position in column.positions]
     if isinstance(column, BandColumn):
-        return {"part": "BandColumn", "positions": positions, "edges": column.edges}
+        # An edge within a merged band is someone's score, and no offer depends on where it lies.
+        published, steps = schema.cutpoints, np.arange(len(schema.groups) + 1)
+        ends = np.r_[published[0] - len(steps), published, published[-1] + len(steps)]
+        edges = np.interp(steps, np.r_[schema.firsts, steps[-1]], ends)[1:-1].tolist()
+        return {"part": "BandColumn", "positions": positions, "edges": edges, "span": column.span}
     spellings = [_write_labels(row) for row in column.spellings]
     return {"part": "LevelColumn", "positions": positions, "spellings": spellings}
 
@@ -103,7 +108,10 @@ def _read_column(field: Field, n_columns: int, n_levels: int) -> LevelColumn | B
     if banded:
         edges = [edge.number() for edge in field["edges"].items(n_levels - 1)]
         field["edges"].require(edges == sorted(set(edges)), "increasing")
-        return BandColumn(positions, edges)
+        span = field.get("span").optional(lambda f: [end.number() for end in f.items(2)])
+        low, high = span or (-np.inf, np.inf)
+        field.require(low <= high, "a column whose span does not end before it starts")
+        return BandColumn(positions, edges, (low, high))
     spellings = [_read_spelling(row, len(positions)) for row in field["spellings"].items(n_levels)]
     known = [tuple(row) for row in spellings if row[0] is not None]
     field["spellings"].require(0 < len(known) == len(set(known)), "different for each level")
@@ -118,7 +126,7 @@ def _read_spelling(field: Field, width: int) -> list[Any]:
     return [cell.label() for cell in field.items(width)]
 
 
-def _write_scaling(preprocessor: Any) -> dict[str, Any] | None:
+def _write_scaling(preprocessor: Any, encoder: Encoder) -> dict[str, Any] | None:
     if preprocessor is None:
         return None
     try:
@@ -129,6 +137,8 @@ def _write_scaling(preprocessor: Any) -> dict[str, Any] | None:
             "learner scales, imputes and encodes by rules that can be."
         ) from None
     scale, shift = scale_and_shift(preprocessor)
+    if len(scale) > 1:  # an unused column's numbers may be one person's
+        scale, shift = np.array([scale, shift]) * np.isin(range(len(scale)), encoder.numeric)
     return {"part": "Scaling", "scale": array_field(scale), "shift": array_field(shift)}
 
 
@@ -149,6 +159,7 @@ def _write_encoder(encoder: Encoder) -> dict[str, Any]:
         "centre": array_field(encoder.centre),
         "spread": array_field(encoder.spread),
         "text": encoder.text,
+        "closed": encoder.closed,
         "categories": [_write_labels(known) for known in encoder.categories],
     }
 
@@ -158,6 +169,8 @@ def _read_encoder(field: Field, n_columns: int) -> Encoder:
     numeric = field["numeric"].indices(n_columns)
     skewed = field["skewed"].indices(len(numeric))
     text = [j.integer(0, n_columns - 1) for j in field["text"].items()]
+    closed = [j.integer(0) for j in field.get("closed").optional(Field.items) or []]
+    field.require({*closed} <= {*text}, "an encoder whose closed columns are text")
     shape = len(numeric) + len(skewed), 1
     return Encoder(
         numeric,
@@ -168,4 +181,5 @@ def _read_encoder(field: Field, n_columns: int) -> Encoder:
         field["spread"].array(shape, low=_SMALLEST),
         text,
         [[c.label() for c in known.items()] for known in field["categories"].items(len(text))],
+        closed,
     )

@@ -82,6 +82,7 @@ class PessimisticObjective:
     ``untried`` marks the offers, (K, n), whose change would need an arm that the log never tried.
     In the ``adverse`` case, moves that nobody was seen to make cost more. Until similar people have
     met different incentives, it also has every move faked, since the log could not tell.
+    ``switching`` is what changing each person's offer by 1 must gain.
     """
 
     people: People
@@ -90,7 +91,7 @@ class PessimisticObjective:
     draws: list[Forecast]
     untried: Array
     unit: float
-    switching: float
+    switching: Array
     held: Held
 
     @classmethod
@@ -98,13 +99,14 @@ class PessimisticObjective:
         cls,
         model: ValueModel,
         overlap: Overlap,
+        pending: Array,
         people: People,
         incumbent: MenuPolicy,
         varied: bool,
         responding: bool,
         rng: np.random.Generator,
     ) -> "PessimisticObjective":
-        """Forecast for ``people``."""
+        """Forecast for ``people``, of whose like a share of the outcomes is ``pending``, (K, n)."""
         if model.response.predict(people.features[:, :1]).slow:
             people = people[:_FEW_PEOPLE]
         n_pairs = _PAIRS if model.problem.n_levels < _MANY_LEVELS else _PAIRS // 2
@@ -112,6 +114,7 @@ class PessimisticObjective:
         doubt = errors(np.array([draw.gain[0] for draw in draws]))
         unit = float(max(np.abs(best.gain).mean(), np.abs(doubt).mean())) or 1.0
         untried = overlap.untried(people.features)
+        unripe = (pending[:, : len(people)] * model.blind_error(best)).max(axis=0) / unit
         draws = [_standardised(draw, unit, untried) for draw in draws]
         best = draws[0].responding(best.response)
         adverse = (
@@ -122,7 +125,7 @@ class PessimisticObjective:
             best, adverse, *draws = (forecast.unmoved() for forecast in (best, adverse, *draws))
         untried, nothing = untried[0] | untried[1], np.zeros(0)
         unmoved = (best.response.start * np.maximum(best.gain.diagonal().T, 0)).sum(axis=0).mean()
-        scales = unit, _SWITCHING * float(unmoved)
+        scales = unit, _SWITCHING * float(unmoved) + unripe
         held = Held(nothing, nothing, nothing)
         return cls(people, best, adverse, draws, untried, *scales, held).against(incumbent)
 
@@ -137,6 +140,7 @@ class PessimisticObjective:
             adverse=self.adverse[rows],
             draws=[draw[rows] for draw in self.draws],
             untried=self.untried[:, rows],
+            switching=self.switching[rows],
             held=Held(*(part[..., rows] for part in self.held)),
         )
 

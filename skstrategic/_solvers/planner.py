@@ -7,6 +7,7 @@ import numpy as np
 from .._core.goodness import log_loss
 from .._core.sample import People, Sample
 from .._estimation.buffer import MOST_ROWS, ReplayBuffer
+from .._estimation.delay import unchecked_delay
 from .._estimation.incentives import is_varied
 from .._estimation.monitoring import (
     Figures,
@@ -42,6 +43,7 @@ class Plan(LearnerState):
     model: ValueModel
     overlap: Overlap
     varied: bool
+    ripe: bool
     selection: Selection
     planned_at: int
     forecasts: dict[int, Figures] = field(default_factory=dict)
@@ -64,7 +66,7 @@ def plan(previous: Plan | None, buffer: ReplayBuffer, settings: Settings, run: R
 def _is_quiet(previous: Plan, buffer: ReplayBuffer) -> bool:
     """Tell whether new rows that hold no surprise could add next to nothing."""
     late = buffer.n_rounds == previous.buffer.n_rounds  # outcomes arrived, not rows
-    followed = buffer.policies[0] is previous.policy and previous.overlap.complete
+    followed = buffer.policies[0] is previous.policy and previous.overlap.complete and previous.ripe
     if previous.policy.constraints.max_treated or late or not followed:
         return False
     growth = (buffer.n_seen - previous.planned_at) / min(previous.planned_at, 2 * MOST_ROWS)
@@ -115,7 +117,11 @@ def _replan(previous: Plan | None, buffer: ReplayBuffer, settings: Settings, run
     people, eligible = _target_population(buffer, settings)
     incumbent, responding = _incumbent(buffer, settings), not _warming(settings, buffer)
     varied = bool(previous and previous.varied) or is_varied(sample, rng)
-    objective = PessimisticObjective.of(model, overlap, people, incumbent, varied, responding, rng)
+    delay = unchecked_delay(sample, model.outcome.since, settings.problem)
+    pending = np.minimum(delay.pending(people.features).sum(axis=0), 1)
+    objective = PessimisticObjective.of(
+        model, overlap, pending, people, incumbent, varied, responding, rng
+    )
     cap = settings.problem.constraints.max_treated
     cap = cap and cap / max(eligible, TINY)  # as a share of the eligible
     selection = select(objective, incumbent, _logged(model, sample, settings), cap, settings, rng)
@@ -126,12 +132,15 @@ def _replan(previous: Plan | None, buffer: ReplayBuffer, settings: Settings, run
         policy = capped(policy, people, forecast, _stale_offers(model, buffer, people), cap, rng)
     report = summary(policy.offers(people), forecast, eligible)
     report["gradient_norm"] = selection.gradient_norm
+    if delay.misleads(people.features):
+        report["value"] = np.nan
     run.progress.update()
     return Plan(
         *(buffer, policy, model.outcome, model.response, report),
         model=model,
         overlap=overlap,
         varied=varied,
+        ripe=not delay.models,
         selection=selection,
         planned_at=buffer.n_seen,
     )

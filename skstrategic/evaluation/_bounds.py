@@ -6,7 +6,6 @@ import numpy as np
 
 from .._core.sample import Sample
 from .._estimation.incentives import IncentiveOverlap
-from .._estimation.overlap import Overlap
 from .._estimation.review import Review
 from .._estimation.value_model import ValueModel
 from .._numerics.arrays import TINY, mean_and_error, one_hot
@@ -16,7 +15,6 @@ from .._typing import Array
 _DRAWS = 16
 _NEAREST_SHARE, _FEWEST_NEAREST = 20, 100  # misfit is judged on one row in so many, or this many
 _CHANCE = 1.5  # standard errors of that misfit, which the normal interval already counts
-_BLIND_SPREADS = 2  # of the outcome, by which one never measured may differ from its forecast
 
 
 class Bounds(NamedTuple):
@@ -40,9 +38,9 @@ class Bounds(NamedTuple):
 
 
 def bounds(
-    model: ValueModel, sample: Sample, offers: Array, overlap: Overlap, tried: IncentiveOverlap
+    model: ValueModel, sample: Sample, offers: Array, unmeasured: Array, tried: IncentiveOverlap
 ) -> Bounds:
-    """Bound the value for what the log never tried."""
+    """Bound the value for what the log never tried, and the share of each arm ``unmeasured``."""
     best = model.forecast(sample)
     value, novelty = best.values(offers), tried.novelty(offers, sample.offers)
     # Offers unlike any tried might send people to their worst level, or to their best.
@@ -50,11 +48,14 @@ def bounds(
     worst, utmost = ((start * f(rewards, axis=1)).sum(axis=0) - value for f in (np.min, np.max))
     costlier = np.mean(best.responding(best.response.costlier()).values(offers) - value)
     below, above = np.maximum(-novelty * worst, -costlier), np.maximum(novelty * utmost, costlier)
-    # An outcome never measured might be off by the effect's size and the outcomes' spread.
-    blind = best.transitions(offers).sum(axis=0) * _unmeasured(model, sample, offers, overlap)
-    stakes = np.abs(best.gain).max(axis=0) + _BLIND_SPREADS * model.outcome.scale
+    untreated, treated = unmeasured
+    if model.problem.counts_baseline:
+        weight = (1 - offers) * untreated + offers * treated
+    else:
+        weight = offers * np.minimum(untreated + treated, 1)
+    blind = best.transitions(offers).sum(axis=0) * weight
     unsupported = np.maximum(novelty, blind.sum(axis=0))
-    return Bounds(below, above, blind * stakes, unsupported)
+    return Bounds(below, above, blind * model.blind_error(best), unsupported)
 
 
 def posterior_errors(
@@ -81,11 +82,3 @@ def misfit(model: ValueModel, sample: Sample, offers: Array, most: int) -> float
     misses = ((one_hot(sample.level, len(offers)) - expected) * worth).sum(axis=0)
     mean, error = mean_and_error(misses, sample.weight)
     return max(abs(mean) - _CHANCE * error, 0)
-
-
-def _unmeasured(model: ValueModel, sample: Sample, offers: Array, overlap: Overlap) -> Array:
-    """Give the weight that the value puts, at each level, on an arm that was never tried."""
-    never_untreated, never_treated = overlap.untried(sample.features)
-    if model.problem.counts_baseline:
-        return (1 - offers) * never_untreated + offers * never_treated
-    return offers * (never_untreated | never_treated)

@@ -63,7 +63,8 @@ class Diagnosis:
             )
         if self.pending:
             lines.append(
-                f"{self.pending:.0%} of outcomes are pending, and teach only the response."
+                f"{self.pending:.0%} of outcomes are pending. They teach only the response, and "
+                "add doubt unless ignorable_delay=True."
             )
         if len(unseen := self.by_level.index[self.by_level.n_samples == 0]):
             lines.append(f"Nobody reported {', '.join(map(repr, unseen.tolist()))}.")
@@ -110,7 +111,8 @@ def diagnose(
     >>> diagnose(*make_coupon().deploy("pilot", 2000, random_state=0)).response_identified
     True
     """
-    options = Options(manipulable, levels, cutpoints, untreated_outcome=untreated_outcome)
+    task: dict[str, Any] = {"untreated_outcome": untreated_outcome, "ignorable_delay": True}
+    options = Options(manipulable, levels, cutpoints, **task)
     log = EvaluationSample.read(X, y, options)
     sample, rng = log.sample, np.random.default_rng(log.seed)
     with one_thread():

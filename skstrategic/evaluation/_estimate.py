@@ -5,21 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import norm
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils import gen_batches
 
 from .._core.sample import Sample
 from .._core.value import expected_value
+from .._estimation.delay import Delay
 from .._estimation.incentives import IncentiveOverlap
 from .._estimation.overlap import Overlap
 from .._estimation.review import Review
 from .._estimation.value_model import ValueModel, forecast_size
 from .._numerics.arrays import (
     at_level,
-    clip_features,
     design_effect,
     mean_and_error,
-    one_hot,
     resampled,
 )
 from .._typing import Array
@@ -86,6 +84,7 @@ class Evaluator:
     folds: list[Fold]
     overlap: Overlap
     tried: IncentiveOverlap
+    delay: Delay
     arrival: Array  # the probability that each row's outcome is in
 
     def estimate(self, offers: Array, with_errors: bool = True) -> tuple[Estimate, Diagnostics]:
@@ -125,31 +124,19 @@ class Evaluator:
         shares = [self.sample.mean(self.sample.round >= first) for first in model.outcome.since]
         return np.take(shares, rows.treatment.astype(int))
 
+    def _unmeasured(self, rows: Sample) -> Array:
+        return np.maximum(self.overlap.untried(rows.features), self.delay.pending(rows.features))
+
     def _uncertainty(self, offers: Array, with_errors: bool) -> tuple[Array, Bounds, float]:
         """Work out the posterior's errors, the bounds and the misfit on a sample of each fold."""
         sample, rng = self.sample, np.random.default_rng(0)
         size = max(min(_SAMPLED, _SAMPLED_CELLS // len(offers) ** 2) // len(self.folds), 1)
         picks = [(model, at[resampled(sample.weight[at], size, rng)]) for at, model in self.folds]
         samples = [(model, sample[at], offers[:, at]) for model, at in picks]
-        parts = zip(*(bounds(*each, self.overlap, self.tried) for each in samples))
+        parts = zip(*(bounds(*each, self._unmeasured(each[1]), self.tried) for each in samples))
         joined = Bounds(*(np.concatenate(part, axis=-1) for part in parts))
         if not with_errors:
             return np.zeros(1), joined, 0.0
         errors = np.concatenate([posterior_errors(*each, rng) for each in samples])
         misfits = [misfit(model, sample[at], offers[:, at], size) for at, model in self.folds]
         return errors, joined, float(np.mean(misfits))
-
-
-def arrival_probability(sample: Sample) -> Array:
-    """Model whether an outcome is in yet from the arm, level, features and round."""
-    arrival = np.ones(len(sample))
-    for arm in (sample.treatment, ~sample.treatment):
-        if len(np.unique(sample.observed[arm])) == 2:
-            part, some = sample[arm], slice(50_000)
-            age = one_hot(np.minimum(sample.round.max() - part.round, 11), 12)
-            levels = one_hot(part.level, part.n_levels)
-            x = np.concatenate([clip_features(part.features), levels, age]).T
-            model = LogisticRegression(max_iter=1000)
-            model.fit(x[some], part.observed[some], part.weight[some])
-            arrival[arm] = model.predict_proba(x)[:, 1]
-    return arrival

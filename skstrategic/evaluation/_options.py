@@ -15,7 +15,8 @@ from .._io.schema import Schema
 from .._io.table import Table
 from .._typing import Column
 
-_TASK = {"cost": 0.0, "objective": "effect", "untreated_outcome": None}  # with their defaults
+# The settings that state the task, with their defaults.
+_TASK = {"cost": 0.0, "objective": "effect", "untreated_outcome": None, "ignorable_delay": False}
 _PROBE = 1000  # rows on which two columns must agree to be the same
 
 
@@ -36,6 +37,7 @@ class Options:
     random_state: Any = 0
     n_jobs: int | None = None
     faking: float | None = None
+    ignorable_delay: bool | None = None
 
     def __post_init__(self) -> None:
         check_params(**{name: value for name, value in vars(self).items() if value is not None})
@@ -49,11 +51,13 @@ class Options:
         return Problem(Constraints(schema.groups), **task, faking=self.faking)
 
     def with_task_of(self, policies: list[Any], X: Any) -> "Options":
-        """Take the cost, objective and untreated outcome from the learners among the policies."""
+        """Take what was left unsaid of the task from the learners among the policies."""
         tasks = [_task(policy, X) for policy in policies]
         found: dict[str, Any] = {}
         for name in (name for name in _TASK if getattr(self, name) is None):
             stated = {task[name] for task in tasks if task.get(name) is not None}
+            if name == "ignorable_delay":  # one learner's word is enough, as it is about the log
+                stated &= {True}
             if len(stated) > 1:
                 raise ValueError(
                     f"The learners differ in {name}: {sorted(stated, key=str)}. Say which one to "

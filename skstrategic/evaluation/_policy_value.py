@@ -1,7 +1,7 @@
 """Estimate what policies are worth once people respond."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -39,7 +39,8 @@ class PolicyValue:
     effective_sample_size : float
         The number of equally weighted rows that this check is worth.
     unsupported : float
-        The share of people for whom the policy does something that the log never tried.
+        The share of people for whom the policy does something that the log never tried, or
+        whose outcomes are pending with no ripe round to check them by.
     """
 
     value: float
@@ -64,6 +65,7 @@ def policy_value(
     cost: float | str | None = None,
     objective: str | None = None,
     untreated_outcome: float | None = None,
+    ignorable_delay: bool | None = None,
     faking: float | None = None,
     cate_estimator: Any = None,
     behavior_model: Any = None,
@@ -97,6 +99,8 @@ def policy_value(
         What treating adds, or the mean outcome. None takes a learner's, or else ``"effect"``.
     untreated_outcome : float, default=None
         The outcome of everyone untreated, if it is known. None takes a learner's.
+    ignorable_delay : bool, default=None
+        As in :class:`StrategicPolicyLearner`. None takes a learner's, or else False.
     faking : float, default=None
         Ask what the policy is worth if this share of every move is faked: 0 is improving, and 1
         changes only the report. None learns the share, and counts the doubt about it.
@@ -132,6 +136,7 @@ def policy_value(
     column, task = (manipulable, levels, cutpoints), (cost, objective, untreated_outcome)
     models = cate_estimator, behavior_model
     options = Options(*column, *task, *models, cv, confidence_level, random_state, n_jobs, faking)
+    options = replace(options, ignorable_delay=ignorable_delay)
     return _values([policy], X, y, options, -1)[0]
 
 

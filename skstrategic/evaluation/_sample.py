@@ -13,12 +13,13 @@ from .._core.constraints import Constraints
 from .._core.interfaces import OutcomeModel, ResponseModel
 from .._core.sample import Sample
 from .._estimation.buffer import most_useful_first
+from .._estimation.delay import arrival_probability, unchecked_delay, without_early_outcomes
 from .._estimation.incentives import fit_incentive_overlap
 from .._estimation.logging_policy import with_published
 from .._estimation.models import ModelChoice, check_arms
 from .._estimation.overlap import fit_overlap
 from .._estimation.value_model import ValueModel
-from .._io.adapter import as_it_sees, our_policy, try_levels
+from .._io.adapter import as_it_sees, ask_model, our_policy, try_levels
 from .._io.bands import BandColumn
 from .._io.log import Log
 from .._io.records import check_costs
@@ -26,7 +27,7 @@ from .._io.schema import Schema, fit_schema
 from .._io.table import Table, preview
 from .._numerics.fitting import as_generator, new_seed, one_thread
 from .._typing import Array
-from ._estimate import Evaluator, Fold, arrival_probability
+from ._estimate import Evaluator, Fold
 from ._options import Options
 
 _FEWEST_ROWS = 8
@@ -72,8 +73,8 @@ class EvaluationSample:
         """Read a log afresh, so that nothing a candidate policy learned enters its evaluation."""
         column = options.manipulable, options.levels, options.cutpoints
         read = cls.of(*fit_schema(X, y, *column, None, sample_weight), options.random_state)
-        check_costs(read.sample, options.problem(read.schema))
-        return read
+        check_costs(read.sample, problem := options.problem(read.schema))
+        return replace(read, sample=without_early_outcomes(read.sample, problem))
 
     def offers(self, policy: Any) -> Array:
         """Ask a policy for its offers at the logged levels, in the order of the sample."""
@@ -108,7 +109,8 @@ class EvaluationSample:
         sample, rng = self.sample, np.random.default_rng(self.seed)
         overlap = fit_overlap(sample, model.outcome.since, model.problem, rng)
         tried = fit_incentive_overlap(sample[sample.round >= model.response.since], rng)
-        return Evaluator(sample, folds, overlap, tried, arrival_probability(sample))
+        delay = unchecked_delay(sample, model.outcome.since, model.problem)
+        return Evaluator(sample, folds, overlap, tried, delay, arrival_probability(sample))
 
     def response(self, choice: ModelChoice) -> tuple[ResponseModel, Array]:
         """Fit the response, which cross-fits its own flexible part; also infer the starts."""
@@ -119,7 +121,7 @@ class EvaluationSample:
     def cross_fitted(self, options: Options) -> Evaluator:
         """Fit the outcome model on all folds but one, to be used on that one."""
         sample, problem = self.sample, options.problem(self.schema)
-        check_arms(sample, problem.untreated_outcome)
+        check_arms(sample, problem)
         if len(np.unique(sample.fold)) < _FEWEST_ROWS or not sample.observed.any():
             raise ValueError(
                 f"y has {len(sample)} rows and {sample.observed.sum()} known outcomes, too few to "
@@ -143,14 +145,14 @@ def _among(labels: Array, wanted: Array) -> Array:
 
 def _check_banded(policy: Any, table: Table, column: BandColumn) -> None:
     """Refuse a policy with edges of its own, at which people would bunch."""
-    scores, n_bands = column.scores(table), len(column.edges) + 1
-    ends = (
-        Table(table.replaced({column.positions[0]: np.full(len(scores), end)}))
-        for end in (scores.min(), scores.max())
-    )
-    gaps = np.abs(np.subtract(*(try_levels(policy, end, column, n_bands) for end in ends))).mean(
-        axis=1
-    )
+
+    def ask(score: float) -> Array:
+        return ask_model(policy, table.replaced({at: np.full(table.n_rows, score)}), table.n_rows)
+
+    at, bands = column.positions[0], range(len(column.edges) + 1)
+    ends = np.array([column.ends(table, band) for band in bands])
+    ends = np.where(np.isfinite(ends), ends, ends[:, ::-1])
+    gaps = np.array([np.abs(ask(low) - ask(high)).mean() for low, high in ends])
     if gaps.max() > _SAME_OFFER:
         raise ValueError(
             f"The policy's offers vary within band {gaps.argmax()} of the edges "

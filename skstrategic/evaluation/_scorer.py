@@ -9,16 +9,16 @@ import pandas as pd
 from .._core.interfaces import OutcomeModel
 from .._core.params import check_params
 from .._core.sample import Sample
+from .._estimation.delay import arrival_probability, unchecked_delay
 from .._estimation.models import ModelChoice, check_arms
 from .._estimation.value_model import ValueModel
 from .._io.log import log_table
 from .._io.records import check_costs
-from .._numerics.arrays import fingerprint
 from .._numerics.fitting import one_thread
 from .._typing import Array, Column
-from ._estimate import Evaluator, Fold, arrival_probability
+from ._alignment import AlignedRows, identities
+from ._estimate import Evaluator, Fold
 from ._options import Options
-from ._permuted import level_restored
 from ._sample import EvaluationSample
 
 _MOST_UNSUPPORTED = 0.5
@@ -51,6 +51,8 @@ class PolicyScorer:
         As in :func:`policy_value`: None takes each candidate's own.
     untreated_outcome : float, default=None
         The outcome of everyone untreated, if it is known.
+    ignorable_delay : bool, default=False
+        As in :func:`policy_value`.
     cate_estimator : EconML estimator, default=None
         As in :func:`policy_value`.
     behavior_model : classifier, default=None
@@ -85,6 +87,7 @@ class PolicyScorer:
         cost: float | str | None = None,
         objective: str | None = None,
         untreated_outcome: float | None = None,
+        ignorable_delay: bool = False,
         cate_estimator: Any = None,
         behavior_model: Any = None,
         cv: Any = 2,
@@ -94,14 +97,16 @@ class PolicyScorer:
         column, task = (manipulable, levels, cutpoints), (cost, objective, untreated_outcome)
         models = cate_estimator, behavior_model
         options = Options(*column, *task, *models, cv, random_state=random_state)
+        options = replace(options, ignorable_delay=ignorable_delay)
         if confidence_level is not None:
             check_params(confidence_level=confidence_level)
         log = EvaluationSample.read(X, y, options)
         sample, self._problem = log.sample, options.problem(log.schema)
-        check_arms(sample, untreated_outcome)
+        check_arms(sample, self._problem)
         self._choice = ModelChoice.of(log.schema, behavior_model, cate_estimator)
         self._log, self._options, self._confidence_level = log, options, confidence_level
         self._outcomes: dict[bytes, OutcomeModel] = {}
+        self._aligned = AlignedRows()
         with one_thread():
             self._response, self._start = log.response(self._choice)
             model = ValueModel.of(self._problem, self._response, self._without(np.zeros(0)), sample)
@@ -129,7 +134,7 @@ class PolicyScorer:
         schema, known = self._log.schema, self._log.sample
         table, log = schema.read_log(schema.table(X), y, sample_weight)
         with one_thread():
-            table = level_restored(schema, table, log, y, lambda: self._without(np.zeros(0)))
+            table = self._aligned.recognised(schema, table, log)
             fold = EvaluationSample.of(schema, table, log, 0)
             problem = self._options.with_task_of([estimator], X).problem(schema)
             problem = replace(problem, untreated_outcome=self._problem.untreated_outcome)
@@ -152,10 +157,12 @@ class PolicyScorer:
         """Keep the true features, even where the candidate saw shuffled ones."""
         known = self._log.sample
         if (source >= 0).all():
-            sample = replace(known[source], outcome=fold.outcome, weight=fold.weight)
+            outcome = np.where(known.observed[source], fold.outcome, np.nan)
+            sample = replace(known[source], outcome=outcome, weight=fold.weight)
             return replace(self._evaluator, sample=sample, arrival=self._evaluator.arrival[source])
         sample = replace(fold, round=np.full(len(fold), known.round.max()))
-        return replace(self._evaluator, sample=sample, arrival=arrival_probability(sample))
+        delay, arrival = unchecked_delay(sample, (0, 0), self._problem), arrival_probability(sample)
+        return replace(self._evaluator, sample=sample, delay=delay, arrival=arrival)
 
     def _without(self, positions: Array) -> OutcomeModel:
         """Fit the outcome model on the pooled log's other rows."""
@@ -172,7 +179,7 @@ def score(learner: Any, X: Any, y: Any, sample_weight: Any) -> float:
     """Value a learner's policy on a log, with its own cost and objective."""
     table = learner._table(X)
     table, log = learner._schema.read_log(table, y, sample_weight)
-    X = level_restored(learner._schema, table, log, y, lambda: learner._state.outcome).data
+    X = learner._aligned.recognised(learner._schema, table, log).data
     y = log_table(y).take(np.flatnonzero(log.kept)).data
     options = Options().with_task_of([learner], X).with_column_of([learner], X)
     read = EvaluationSample.read(X, y, options, log.weight)
@@ -186,6 +193,12 @@ def _sure_value(evaluator: Evaluator, offers: Array, level: float | None, advice
     estimate, found = evaluator.estimate(offers, with_errors=level is not None)
     if level is not None:
         return estimate.interval(level)[0]
+    if evaluator.delay.misleads(evaluator.sample.features):
+        raise ValueError(
+            "Too many outcomes are pending, even in the ripest rounds, and the first to arrive may "
+            "be unlike the rest. Wait, see policy_value's interval, or if delay says nothing of "
+            "an outcome, pass ignorable_delay=True."
+        )
     if found.unsupported > _MOST_UNSUPPORTED:
         raise ValueError(
             f"This log cannot tell what the policy is worth: for {found.unsupported:.0%} of people "
@@ -206,7 +219,5 @@ def _find(rows: Sample, known: Sample) -> Array:
 
 
 def _identities(rows: Sample, fields: tuple[str, ...]) -> pd.MultiIndex:
-    """Name rows by their content, numbering those that are alike."""
     extra = (np.nan_to_num(getattr(rows, field)) for field in fields)
-    content = pd.Series(fingerprint(rows.offers, rows.level, rows.treatment, *extra))
-    return pd.MultiIndex.from_arrays([content, content.groupby(content).cumcount()])
+    return identities(rows.offers, rows.level, rows.treatment, *extra)

@@ -120,7 +120,8 @@ def test_score_is_policy_value_and_refuses_what_the_log_cannot_tell(world, pilot
 def test_outcomes_that_are_late_by_arm_and_features_do_not_bias_it(world):
     X, y = world.deploy("pilot", 5000, 0)
     late = np.random.default_rng(0).random(len(y)) < 0.8 * (y.treatment & (X.income > 0))
-    assert covers(policy_value(RAMP, X, y.assign(outcome=y.outcome.mask(late))), world.value(RAMP))
+    found = policy_value(RAMP, X, y.assign(outcome=y.outcome.mask(late)), ignorable_delay=True)
+    assert covers(found, world.value(RAMP))
 
 
 def test_a_known_untreated_outcome_narrows_the_interval():
