@@ -33,7 +33,7 @@ SWITCHES = {
         ("feared faking", "draws[0] if varied else", "draws[0] if True else", "faking_is_feared"),
     ],
     "_solvers/selection.py": [
-        ("hurdle", "_HURDLE * stake", "0 * stake", "do_not_churn"),
+        ("hurdle", "settings.form.hurdle * stake", "0 * stake", "do_not_churn"),
         ("max_loss", "least >= -allowed", "True", "lower_max_loss"),
         ("logged outcomes", "if logged is None", "if True", "cannot_learn"),
     ],

@@ -50,8 +50,11 @@ mean_offers.plot(marker="o", xticks=[0, 1, 2], xlabel="Grade", ylabel="Mean offe
 plt.show()
 
 # %%
-# What the policy does to one student, and to each half of the population:
+# What the policy does to one student, and to each half of the population beside the first policy:
 
 learner = policies["outcome"]
-print(learner.explain(pd.DataFrame({"grade": [0], "need": [0.5]})).round(2).to_string())
-print(learner.impact(X, by=np.where(X["need"] > 0, "needier", "less needy")).round(2).to_string())
+print(learner.explain(pd.DataFrame({"grade": [0], "need": [0.5]})).iloc[0].to_string())
+X_now, _ = population.deploy(policies["effect"], 4000, random_state=2)
+halves = np.where(X_now["need"] > 0, "needier", "less needy")
+impact = learner.impact(X_now, baseline=policies["effect"], by=halves)
+print(impact.filter(regex="_(before|after)").round(2).T.to_string())

@@ -4,6 +4,7 @@ from ._deploy import decide, make_log, offers
 from ._estimation.monitoring import DriftWarning
 from ._learner import StrategicPolicyLearner
 from ._persistence.file import export_policy, load_policy
+from ._persistence.sql import export_sql
 from .evaluation import PolicyScorer, compare_policies, diagnose, policy_value
 
 __version__ = "0.1.0"
@@ -16,6 +17,7 @@ __all__ = [
     "decide",
     "diagnose",
     "export_policy",
+    "export_sql",
     "load_policy",
     "make_log",
     "offers",

@@ -29,8 +29,11 @@ from ._io.plausibility import check_features, check_outcomes, is_remembered
 from ._io.records import check_costs
 from ._io.schema import Schema, check_order, fit_schema
 from ._io.serving import PolicyMixin, fitted_attributes
+from ._io.table import Table
+from ._io.variables import check_no_times, variables_of
 from ._numerics.fitting import as_generator, constructor_params, new_seed, one_thread
 from ._outcome.econml import with_params
+from ._solvers.forms import Form
 from ._solvers.state import LearnerState, Run, Settings, Solver
 from ._typing import Array
 from .evaluation._alignment import AlignedRows
@@ -38,7 +41,8 @@ from .evaluation._scorer import score
 
 _NESTED = "cate_estimator__"
 _READING = ("manipulable", "levels", "cutpoints", "preprocessor")  # these shape the buffer
-_RULES = ("monotone", "binary_offers", "max_treated", "ineligible")
+_RULES = ("monotone", "binary_offers", "max_treated", "ineligible", "budget")
+_FORM = ("policy_class", "max_segments", "monotonic_cst")
 _TUNING = ("alpha", "learning_rate", "exploration", "warmup_rounds", "max_loss")
 _HISTORY = [
     "round",
@@ -53,6 +57,7 @@ _HISTORY = [
     "realised_value",
     "forecast_share_treated",
     "realised_share_treated",
+    "spending",
 ]
 # Updates of one learner take turns. A lock cannot be pickled, so it is kept outside the learner.
 _LOCKS: WeakKeyDictionary[Any, RLock] = WeakKeyDictionary()
@@ -283,7 +288,7 @@ class BaseLearner(PolicyMixin, BaseEstimator):
 
     def _check_current(self, rules_only: bool = False) -> None:
         self._check_fitted()
-        if changed := self._changed(_RULES if rules_only else None):
+        if changed := self._changed([*_RULES, *_FORM] if rules_only else None):
             raise ValueError(
                 f"{', '.join(changed)} changed after this policy was learned, so the policy does "
                 "not follow it yet. Set it back, or call fit, partial_fit or update_outcomes first."
@@ -310,8 +315,7 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         params, seed = self._checked(resume=False), self._seed_for(resume=False)
         reading = {name: params[name] for name in _READING}
         schema, table, log = fit_schema(X, y, **reading, sample_weight=sample_weight)
-        if params.get("monotone") and params["levels"] is None:
-            check_order(schema, table)
+        _check_table(table, schema, params, ordered=False)
         settings, rng = _settings(params, schema), np.random.default_rng([seed, 0])
         buffer = _extended(None, schema.sample(table, log), None, settings.problem, rng)
         return self._solve(schema, buffer, settings, seed, None, pooled, fresh=True)
@@ -320,8 +324,7 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         params, seed = self._checked(resume=True), self._seed_for(resume=True)
         schema, earlier = self._schema, self._state.buffer
         table, log = schema.read_log(self._table(X), y, sample_weight)
-        if params.get("monotone") and params["levels"] is None and self._changed(["monotone"]):
-            check_order(schema, table)
+        _check_table(table, schema, params, ordered=not self._changed(["monotone"]))
         settings, rng = _settings(params, schema), np.random.default_rng([seed, earlier.n_rounds])
         batch = schema.sample(table, log, earlier.sample)
         if is_remembered(batch, earlier.sample):
@@ -372,6 +375,14 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         return self
 
 
+def _check_table(table: Table, schema: Schema, params: dict[str, Any], ordered: bool) -> None:
+    """Check what only some settings need; the levels may be known to be ``ordered``."""
+    if params.get("monotone") and params["levels"] is None and not ordered:
+        check_order(schema, table)
+    if params.get("policy_class", "network") != "network":
+        check_no_times(table, schema)
+
+
 def _extended(
     earlier: ReplayBuffer | None,
     batch: Sample,
@@ -403,12 +414,15 @@ def _warn(found: list[str], stacklevel: int) -> None:
 
 def _settings(params: dict[str, Any], schema: Schema) -> Settings:
     """Sort the parameters; the baselines lack some of them."""
-    monotone, binary, cap, ineligible = (params.get(name) for name in _RULES)
-    constraints = Constraints(schema.groups, bool(monotone), bool(binary), cap, ineligible)
+    monotone, binary, *others = (params.get(name) for name in _RULES)
+    constraints = Constraints(schema.groups, bool(monotone), bool(binary), *others)
     task = params.get("objective", "effect"), params["cost"], params["untreated_outcome"]
     models = ModelChoice.of(schema, params.get("behavior_model"), params["cate_estimator"])
     sizes = params.get("hidden_layer_sizes")
     sizes = None if sizes is None else tuple(np.atleast_1d(sizes).tolist())
     tuning = {name: params[name] for name in _TUNING if name in params}
     problem = Problem(constraints, *task, params.get("ignorable_delay", False))
+    if (name := params.get("policy_class", "network")) != "network":
+        variables = variables_of(schema, params["monotonic_cst"])
+        tuning["form"] = Form(name, params["max_segments"], variables)
     return Settings(problem, models, sizes, **tuning)

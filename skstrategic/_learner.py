@@ -8,16 +8,27 @@ import numpy as np
 import pandas as pd
 
 from ._base import BaseLearner
+from ._core.params import check_params
+from ._core.sample import People
 from ._estimation.value_model import ValueModel
 from ._fitted import classifier_inputs, predict_reports
+from ._io.adapter import as_it_sees, our_policy, try_levels
+from ._io.table import Table
 from ._numerics.fitting import one_thread
+from ._policies.lottery import Lottery, pilot
+from ._policies.published import PublishedPolicy
 from ._solvers.ascent import ascend
 from ._solvers.gradient import StrategicGradient
 from ._solvers.planner import Plan, plan
 from ._solvers.state import Solver
 from ._typing import Array, Column
 from .behavior import ChoiceMixture
-from .evaluation._explain import impact_table, person_table
+from .evaluation._explain import person_table
+from .evaluation._impact import Comparison, groups_of, impact_table, lottery_table
+from .evaluation._policy_table import policy_table
+from .evaluation._sample import matching
+
+_PRICED_MENUS = 256  # of a pilot's, which give its cost to a few percent
 
 
 class StrategicPolicyLearner(BaseLearner):
@@ -48,6 +59,15 @@ class StrategicPolicyLearner(BaseLearner):
         ``LogisticRegression``, bare or behind scalers, or a registered model. One in a
         ``FrozenEstimator`` is used as it is, on the offers alone. None uses
         :class:`~skstrategic.behavior.ChoiceMixture`, or under ``"spg"`` a small network.
+    policy_class : {"network", "scorecard", "tree"}, default="network"
+        How people are assigned their menu of offers. A scorecard adds up points for a few bins
+        of each column, and has a menu for each band of the total. A tree has one for each leaf.
+        Both fit on a page; see :meth:`policy_table`.
+    max_segments : int, default=None
+        The most bands or leaves. None means 10 bands, or 16 leaves.
+    monotonic_cst : dict or array-like of shape (n_features,), default=None
+        By column, 1 if no offer may fall as it rises, -1 if none may rise, and otherwise 0. It
+        needs a scorecard or a tree.
     solver : {"plan", "spg"}, default="plan"
         ``"plan"`` optimises against the fitted models after every round. ``"spg"`` is Algorithm 1
         of Chen, Chen and Li, which takes one gradient step per round.
@@ -78,6 +98,8 @@ class StrategicPolicyLearner(BaseLearner):
         partly arrived round is checked against ripe ones, or without any adds to the doubt.
     max_treated : float, default=None
         A cap on the share treated after people respond.
+    budget : float, default=None
+        A cap on the mean ``cost`` spent per person, treated or not, after people respond.
     monotone : bool, default=False
         Never offer less at a higher level.
     binary_offers : bool, default=False
@@ -100,8 +122,9 @@ class StrategicPolicyLearner(BaseLearner):
         The fitted behaviour model; see :meth:`behavior_inputs`. None
         during the warm-up of ``"spg"``.
     history_ : DataFrame
-        One row per update. ``value``, ``share_treated`` and ``share_moved`` are forecasts for
-        the new policy, and ``gradient_norm`` is the slope of the value where the solver stopped.
+        One row per update. ``value``, ``share_treated``, ``share_moved`` and ``spending`` are
+        forecasts for the new policy, and ``gradient_norm`` is the slope of the value where the
+        solver stopped.
         ``value`` is NaN while over a quarter of even the ripest rounds' outcomes are pending.
         ``log_loss`` is the behaviour model's on the round, before learning from it (but after,
         in the first). ``faking_share`` is the part of the movers' apparent change in effect that
@@ -138,6 +161,9 @@ class StrategicPolicyLearner(BaseLearner):
         preprocessor: Any = None,
         cate_estimator: Any = None,
         behavior_model: Any = None,
+        policy_class: str = "network",
+        max_segments: int | None = None,
+        monotonic_cst: Any = None,
         solver: str = "plan",
         hidden_layer_sizes: tuple[int, ...] | None = None,
         alpha: float | None = None,
@@ -150,6 +176,7 @@ class StrategicPolicyLearner(BaseLearner):
         untreated_outcome: float | None = None,
         ignorable_delay: bool = False,
         max_treated: float | None = None,
+        budget: float | None = None,
         monotone: bool = False,
         binary_offers: bool = False,
         ineligible: Column | None = None,
@@ -162,6 +189,9 @@ class StrategicPolicyLearner(BaseLearner):
         self.preprocessor = preprocessor
         self.cate_estimator = cate_estimator
         self.behavior_model = behavior_model
+        self.policy_class = policy_class
+        self.max_segments = max_segments
+        self.monotonic_cst = monotonic_cst
         self.solver = solver
         self.hidden_layer_sizes = hidden_layer_sizes
         self.alpha = alpha
@@ -174,6 +204,7 @@ class StrategicPolicyLearner(BaseLearner):
         self.untreated_outcome = untreated_outcome
         self.ignorable_delay = ignorable_delay
         self.max_treated = max_treated
+        self.budget = budget
         self.monotone = monotone
         self.binary_offers = binary_offers
         self.ineligible = ineligible
@@ -217,42 +248,113 @@ class StrategicPolicyLearner(BaseLearner):
         self._check_fitted()
         return classifier_inputs(self._schema, self.behavior_model_, X, offers)
 
+    def policy_table(self, X: Any = None) -> pd.DataFrame:
+        """Give the whole policy, in X's own column names and units.
+
+        Parameters
+        ----------
+        X : array-like or dataframe of shape (n_samples, n_features), default=None
+            The people whose ``share`` in each row is given. None takes those of recent rounds.
+
+        Returns
+        -------
+        DataFrame
+            For a scorecard, the ``points`` for the ``values`` of each ``column``, and then the
+            offers by level for each band of the total. For a tree, each leaf's conditions and
+            offers. A network cannot be printed, so it gives just its menus.
+        """
+        self._check_fitted()
+        people = self._state.buffer.population if X is None else self._schema.people(self._table(X))
+        return policy_table(self._policy, self._schema, people)
+
     def explain(self, X: Any) -> pd.DataFrame:
         """Describe the choice that each person faces, from the level where X has them.
 
         Parameters
         ----------
         X : array-like or dataframe of shape (n_samples, n_features)
-            People, before they respond.
+            People, with the level that they report now.
 
         Returns
         -------
         DataFrame
-            A row per person: their ``level``, each ``offer_<level>``, the likeliest level after
-            responding (``predicted_level``), the ``move_probability``, and what that likeliest
-            move adds to their own offer (``offer_gain``) and to our value (``value_gain``).
+            A row per person, with their ``level``, each ``offer_<level>`` and the main ``reasons``
+            for those. ``next_level`` is the cheapest move that raises their offer, to
+            ``next_offer``, at a ``next_cost`` for a typical person where being treated is worth 1.
+            ``move_probability`` is their chance of moving to a higher offer. ``predicted_level``
+            is where they most likely end, which adds ``offer_gain`` to their offer and
+            ``value_gain`` to our value.
         """
-        table = self._table(X)
-        return person_table(self._value_model(), self._schema, table, self._offers(table))
+        table, policy = self._table(X), self._policy
+        assert isinstance(policy, PublishedPolicy)
+        return person_table(self._value_model(), policy, self._schema, table, self._offers(table))
 
-    def impact(self, X: Any, by: Any = None) -> pd.DataFrame:
-        """Sum up what the policy does to a population, before and after it responds.
+    def impact(
+        self,
+        X: Any,
+        by: Any = None,
+        *,
+        baseline: Any = None,
+        explore: float | str = 0.0,
+        confidence_level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Compare the policy with the incumbent, once people have responded to each.
 
         Parameters
         ----------
         X : array-like or dataframe of shape (n_samples, n_features)
-            People. Their starting levels come from the response model, so X may be from a log.
+            People, with the level that they reported under the baseline.
         by : str, int or array-like of shape (n_samples,), default=None
             A column of X, or a label for each person, by which to group.
+        baseline : object, default=None
+            The incumbent, as in :func:`offers`. None takes the policy of the last round logged.
+        explore : "auto" or float, default=0.0
+            Also cost a lottery around the new policy, as in :func:`offers`.
+        confidence_level : float, default=0.95
+            The coverage of the intervals. They count chance, the models' doubt and untried arms.
 
         Returns
         -------
         DataFrame
-            A row per group: ``n_samples``, ``share_moved``, and ``share_treated`` and ``value``
-            each with ``_before`` and ``_after``.
+            A row per group, with ``n_samples`` and four measures: ``share_treated``, ``value``,
+            ``share_moved`` and ``move_cost``, which is what moving costs people where being
+            treated is worth 1. Each comes as ``_before`` (the baseline), ``_after``,
+            ``_difference`` and ``_ratio``, the last two with ``_low`` and ``_high``; the bare
+            ``share_moved`` is after. With ``explore`` there are also the ``lottery_share``, the
+            ``lottery_cost`` per person, ``lottery_cost_high`` if untried arms turn out badly, and
+            the number of ``decisions_changed``.
         """
-        table = self._table(X)
-        return impact_table(self._value_model(), self._schema, table, self._offers(table), by)
+        check_params(explore=explore, confidence_level=confidence_level)
+        table, schema, model = self._table(X), self._schema, self._value_model()
+        people, groups = schema.people(table), groups_of(table, by)
+        offers = self._baseline_offers(baseline, table, people), self._offers(table)
+        comparison = Comparison(people, schema.column.read(table), *offers, np.ones_like(offers[1]))
+        overlap = self._state.overlap if isinstance(self._state, Plan) else None
+        with one_thread():
+            found = impact_table(model, overlap, comparison, groups, confidence_level, self._seed)
+            if explore:
+                lottery, picks = self._lottery(explore, people)
+                costs = lottery_table(model, overlap, lottery, picks, comparison, groups)
+                found[costs.columns] = costs.to_numpy()
+        return found
+
+    def _baseline_offers(self, baseline: Any, table: Table, people: People) -> Array:
+        schema = self._schema
+        if baseline is None:
+            return self._state.buffer.policies[0].offers(people) * self._eligible(table)
+        if (ours := our_policy(baseline)) is not None:
+            return ours._offers(as_it_sees(baseline, table.data))[matching(ours._schema, schema)]
+        return try_levels(baseline, table, schema.column, len(schema.groups))
+
+    def _lottery(self, explore: float | str, people: People) -> tuple[Lottery, Array]:
+        """Give a lottery over the logged levels, and each person's row of its chances."""
+        policy, everyone = self._policy, np.zeros(len(people), int)
+        assert isinstance(policy, PublishedPolicy)
+        if explore == "auto" and policy.lottery:
+            return policy.lottery, policy.picks(people)
+        share, rng = 0 if isinstance(explore, str) else explore, np.random.default_rng(self._seed)
+        lottery = pilot(policy.constraints, share, policy.pilot_share, rng, _PRICED_MENUS)
+        return replace(lottery, menus=lottery.menus[self._schema.groups]), everyone
 
     def _value_model(self) -> ValueModel:
         """Algorithm 1 keeps no model of where people start, so one is fitted when asked for."""
@@ -267,10 +369,29 @@ class StrategicPolicyLearner(BaseLearner):
 
     def _checked(self, resume: bool) -> dict[str, Any]:
         params = super()._checked(resume)
-        if self.solver == "spg" and isinstance(self.behavior_model, ChoiceMixture):
-            raise ValueError("ChoiceMixture needs the default solver, 'plan'. Pass a classifier.")
-        if self.solver == "spg" and self.binary_offers and self.max_treated is not None:
-            raise ValueError("max_treated together with binary_offers needs solver='plan'.")
+        spg, readable = self.solver == "spg", self.policy_class != "network"
+        limited = self.max_treated is not None or self.budget is not None
+        conflicts = {
+            "ChoiceMixture needs the default solver, 'plan'. Pass a classifier.": (
+                spg and isinstance(self.behavior_model, ChoiceMixture)
+            ),
+            "max_treated or budget together with binary_offers needs solver='plan'.": (
+                spg and self.binary_offers and limited
+            ),
+            "A scorecard or a tree needs solver='plan'.": spg and readable,
+            "A scorecard or a tree is written in X's own columns, so it takes no preprocessor.": (
+                readable and self.preprocessor is not None
+            ),
+            "monotonic_cst and max_segments need policy_class='scorecard' or 'tree': a network "
+            "cannot guarantee them.": (
+                not readable and (self.monotonic_cst is not None or self.max_segments is not None)
+            ),
+            "budget caps what is spent on cost, which is 0. Say what treating costs with cost=.": (
+                self.budget is not None and self.cost == 0
+            ),
+        }
+        for message in (message for message, found in conflicts.items() if found):
+            raise ValueError(message)
         return params
 
     def _solver(self) -> Solver:

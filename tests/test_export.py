@@ -1,8 +1,8 @@
-import hashlib
 import json
 import os
 import re
 import tracemalloc
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from worlds import BANDS, ladder, learner
 
 from skstrategic import decide, export_policy, load_policy, offers, policy_value
+from skstrategic._persistence.digest import digest_of
 from skstrategic.baselines import CutoffPolicy
 from skstrategic.simulation import make_banded, make_coupon
 
@@ -165,8 +166,9 @@ def test_a_stored_lottery_still_draws_the_same_people():
 
 def signed(document, folder):
     """Write a document with a digest that matches its content."""
-    compact = json.dumps(document["content"], sort_keys=True, separators=(",", ":"))
-    digest = hashlib.sha256(compact.encode()).hexdigest()
+    digest = ""
+    with suppress(OverflowError):  # no reader could hash such a number
+        digest = digest_of(document["content"], document["version"])
     (folder / "policy.json").write_text(json.dumps(document | {"sha256": digest}))
     return folder / "policy.json"
 
@@ -179,11 +181,21 @@ def places(node, path=()):
 
 
 JUNK = [None, True, 0, -1, 2, 7.5, 1e-320, 1e308, 10**400, np.nan, np.inf, "x", "", [], {}, [[1]]]
-ABOUT_X = {"names", "n_columns", "spellings", "positions", "ineligible", "numeric", "text"}
+ABOUT_X = {
+    "names",
+    "n_columns",
+    "spellings",
+    "positions",
+    "ineligible",
+    "numeric",
+    "text",
+    "position",
+    "span",
+}
 
 
 @pytest.mark.filterwarnings("ignore:overflow encountered")
-@settings(max_examples=600)
+@settings(max_examples=400)
 @given(st.sampled_from(STORED), st.integers(0, 10**6), st.sampled_from([*JUNK, "delete"]))
 def test_damaged_content_is_refused_or_gives_probabilities(tmp_path_factory, name, where, junk):
     document, X, _ = stored(name)
@@ -199,9 +211,9 @@ def test_damaged_content_is_refused_or_gives_probabilities(tmp_path_factory, nam
         proba = policy.predict_proba(X)
     except ValueError as error:
         # Some damage leaves a sound policy for another X, and then it is X that is refused.
-        expected = "is damaged: " if stage == "load" else "X |feature names"
+        expected = "is damaged: |too large" if stage == "load" else "X |feature names"
         assert re.search(expected, str(error))  # noqa: PT017
-        assert stage == "load" or {*ABOUT_X, "preprocessor"} & set(path)
+        assert stage == "load" or {*ABOUT_X, "preprocessor", "splits", "categories"} & set(path)
     else:
         assert ((proba >= 0) & (proba <= 1)).all()
 

@@ -3,7 +3,6 @@ from copy import deepcopy
 
 import joblib
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -158,28 +157,6 @@ def test_an_unfitted_learner_says_so(pilot):
     for method in ("predict_proba", "effect", "explain", "update_outcomes"):
         with pytest.raises(NotFittedError, match="not fitted"):
             getattr(learner(), method)(pilot[0])
-
-
-def test_explain_predicts_each_persons_move(fitted):
-    X = pd.DataFrame({"band": [1, 2, 0], "income": [1.0, 1.0, -4.0], "age": 0.0}, index=[*"abc"])
-    table = fitted.explain(X)
-    assert table.index.tolist() == [*"abc"]
-    assert table.predicted_level.tolist() == [2, 2, 0]
-    np.testing.assert_allclose(table.move_probability, [1, 0, 0], atol=0.1)
-    np.testing.assert_allclose(table.offer_gain, [table.offer_2.a - table.offer_1.a, 0, 0])
-    assert table.value_gain.a == pytest.approx(6 * table.offer_2.a - 3 * table.offer_1.a, abs=0.4)
-
-
-def test_impact_matches_the_truth_and_splits_by_group(world, pilot, fitted):
-    X, truth = pilot[0], world.summary(fitted)
-    whole, split = fitted.impact(X).iloc[0], fitted.impact(X, by=X.income > 0)
-    assert whole.value_after == pytest.approx(truth.value, rel=0.05)
-    assert whole.value_before == pytest.approx(world.replace(inert=1.0).value(fitted), rel=0.12)
-    assert whole.share_moved == pytest.approx(truth.share_up + truth.share_down, abs=0.04)
-    assert split.value_after[True] > split.value_after[False]
-    assert fitted.impact(X, by="band").n_samples.tolist() == np.bincount(X.band).tolist()
-    with pytest.raises(ValueError, match="by has shape"):
-        fitted.impact(X, by=[1, 2])
 
 
 def test_the_policy_turns_strategic_as_soon_as_the_warm_up_ends(world):

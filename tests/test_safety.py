@@ -68,6 +68,14 @@ def test_offers_do_not_churn_in_a_steady_world():
     assert np.mean(np.abs(np.diff(shown, axis=0)).max(axis=2) > 0.25) < 0.005
 
 
+def test_a_fresh_fit_on_the_stored_logs_changes_few_decisions():
+    population, model = ladder(start=irregular_start, faking=0.5, noise=2), learner()
+    X, y = run(model, population, 4)
+    last = y["round"] == 3
+    again = learner(random_state=1).fit(X, y).predict_proba(X[last])
+    assert np.abs(again - model.predict_proba(X[last])).mean() < 0.02
+
+
 def test_the_lottery_stays_within_max_loss(world):
     X, y = world.deploy(USUAL_RULE, 2000, 0)
     for max_loss in (0.01, 0.1):

@@ -20,6 +20,12 @@ class Constraints:
     binary: bool = False
     max_treated: float | None = None
     ineligible: Column | None = None
+    budget: float | None = None
+
+    @property
+    def limited(self) -> bool:
+        """Whether treatments are rationed."""
+        return self.max_treated is not None or self.budget is not None
 
     @property
     def firsts(self) -> Array:

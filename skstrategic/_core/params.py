@@ -1,6 +1,6 @@
 """Check the user's settings before any work starts, and notice when they change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from inspect import isclass, isroutine
 from numbers import Integral, Real
@@ -83,6 +83,12 @@ _CHECKS: dict[str, Check] = {
     "untreated_outcome": _optional(check_number),
     "max_treated": _optional(partial(check_number, low=0, high=1, closed="right")),
     "ignorable_delay": _FLAG,
+    "budget": _optional(partial(check_number, low=0, closed="neither")),
+    "policy_class": partial(check_option, options=("network", "scorecard", "tree")),
+    "max_segments": _optional(partial(check_number, low=1, high=100, kind=Integral)),
+    "monotonic_cst": _such_that(
+        lambda x: x is None or isinstance(x, Mapping) or np.ndim(x) == 1, "a dict or a list"
+    ),
     "monotone": _FLAG,
     "binary_offers": _FLAG,
     "confidence_level": partial(check_number, low=0, high=1, closed="neither"),

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._numerics.arrays import at_level, fingerprint, take, uniform
 from .._typing import Array, Column
+from .variables import Variable
 
 AGES = 3  # the earlier policies on which people may still act; the last stands for all before
 _LEAST_INCENTIVE = 0.1  # a smaller gap between offers moves too few people to learn from
@@ -30,6 +31,9 @@ class Records(Protocol):
 
     def flags(self, column: Column) -> Array:
         """Read the column that ``ineligible=`` names."""
+
+    def values(self, variable: Variable) -> Array:
+        """Read any column as numbers."""
 
     def at_level(self, level: int) -> Any:
         """Give X with everyone at one level."""

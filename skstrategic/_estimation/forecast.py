@@ -58,7 +58,7 @@ class Forecast:
         """Suppose that nobody responds."""
         return self.responding(NoResponse(self.response.start, self.response.move_cost))
 
-    def priced(self, price: float) -> "Forecast":
+    def priced(self, price: Array | float) -> "Forecast":
         """Charge a further ``price`` for each treatment."""
         return replace(self, gain=self.gain - price)
 

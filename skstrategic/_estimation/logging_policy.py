@@ -19,7 +19,8 @@ from .._numerics.arrays import at_level, clip_features, one_hot
 from .._numerics.fitting import new_seed
 from .._numerics.network import Layers, new_network, train
 from .._numerics.optimizers import linear_decay
-from .._policies.network import MOST_MENUS, MenuPolicy
+from .._policies.menus import MOST_MENUS
+from .._policies.network import NetworkPolicy
 from .._policies.published import PublishedPolicy
 from .._typing import Array, Traced
 
@@ -38,7 +39,7 @@ _CLUSTERS = 16  # menus that stand in for offers that vary smoothly
 
 
 @dataclass(frozen=True)
-class _Blurred(MenuPolicy):
+class _Blurred(NetworkPolicy):
     """A few menus that stand in for offers which differ for everyone, and their regression."""
 
     regression: Layers
@@ -113,7 +114,7 @@ def _lottery_share(policy: Policy, rows: Sample) -> float:
     return 0.0
 
 
-def copy_policy(rows: Sample, constraints: Constraints, rng: np.random.Generator) -> MenuPolicy:
+def copy_policy(rows: Sample, constraints: Constraints, rng: np.random.Generator) -> NetworkPolicy:
     """Fit a classifier of the menu that each row got."""
     menus, picks = _common_menus(rows)
     usual = fit_usual_offers(rows, rng) if rows.mean(picks >= 0) <= 0.5 else None
@@ -131,8 +132,8 @@ def copy_policy(rows: Sample, constraints: Constraints, rng: np.random.Generator
         layers = train(layers, score, x, rows.weight, rates, rng, len(x) / (_SHRINKING * len(rows)))
     else:
         layers[-1][picks.max()] = 1
-    policy = constraints, layers, menus
-    return _Blurred(*policy, usual) if usual else MenuPolicy(*policy)
+    policy = constraints, menus, layers
+    return _Blurred(*policy, usual) if usual else NetworkPolicy(*policy)
 
 
 def _common_menus(rows: Sample) -> tuple[Array, Array]:

@@ -91,7 +91,7 @@ class Encoder:
             telling = len(known) <= _FEW_ANSWERS or len(strangers) >= _MANY_STRANGERS
             replaced = telling and present < min(len(known), _FEW_ANSWERS)
             distinct = pd.unique(strangers)
-            if replaced or any(_abbreviates(key(a), b) for a in distinct for b in known):
+            if replaced or any(_abbreviates(key(a), key(b)) for a in distinct for b in known):
                 raise ValueError(
                     f"{table.label(j)} holds {preview(distinct)}, but held only {preview(known)} "
                     "in fit. Spell its answers as they were then. If these are new, leave them "

@@ -13,7 +13,7 @@ from .._typing import Array
 from .encoder import Encoder, with_squashed
 from .levels import key
 from .log import Log
-from .table import MAX_FEATURES, Table, is_missing, parse_numbers, preview
+from .table import MAX_FEATURES, Table, is_missing, parse_numbers, plain, preview
 
 _FIT_ROWS = 100_000
 _CROWD = 20  # people who must share a label, or differ from a column's usual number
@@ -88,14 +88,16 @@ class _People:
     def categories(self, values: Array) -> tuple[pd.Series, float]:
         """Score the labels that a crowd shares by how much they predict; also give their share."""
         codes, distinct = pd.factorize(values)
-        merged, labels = pd.factorize(np.array([key(each) for each in distinct], object))
+        merged = pd.factorize(np.array([key(each) for each in distinct], object))[0]
+        spellings = sorted(zip(merged, map(plain, distinct)), key=lambda pair: str(pair[1]).strip())
+        labels = dict(reversed(spellings))
         groups = np.where(is_missing(values), np.nan, np.append(merged, -1)[codes])
         units = pd.DataFrame({"weight": self.weight, "person": self.person}).groupby(groups)
         common = (units.weight.sum() >= _CROWD) & (units.person.nunique() >= self.fewest)
         facts = ((self.facts - self.facts.mean()) / (self.facts.std() + TINY)).groupby(groups)
         scores = (facts.mean() ** 2 * facts.count()).sum(axis=1)[common]
         covered = units.size()[common].sum() / max(units.size().sum(), 1)
-        return scores.set_axis(pd.Index(labels[scores.index.astype(int)], object)), covered
+        return scores.set_axis(pd.Index([labels[int(i)] for i in scores.index], object)), covered
 
 
 def _readings(values: Array) -> tuple[bool, bool]:
@@ -125,7 +127,10 @@ def _most_telling(scores: dict[int, pd.Series], most: int) -> dict[int, list[Any
     """Keep the best of all columns' categories, in an order that does not depend on the rows'."""
     ranked = sorted(np.concatenate([[], *scores.values()]), reverse=True)
     bar = ranked[most] if len(ranked) > most else -np.inf
-    return {j: sorted(each.index[each > bar], key=str) for j, each in scores.items()}
+    return {
+        j: sorted(each.index[each > bar], key=lambda label: str(key(label)))
+        for j, each in scores.items()
+    }
 
 
 def _scaling(numbers: Array, room: int) -> tuple[Array, Array, Array, Array]:

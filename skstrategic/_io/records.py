@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._core.problem import Problem
 from .._core.sample import People
+from .._core.variables import Variable
 from .._typing import Array, Column
 from .bands import BandColumn
 from .levels import look_up
@@ -58,6 +59,13 @@ class TableRecords:
                 "ineligible= needs true or false in every row. Fill it in, and keep it unscaled."
             )
         return codes == 1
+
+    def values(self, variable: Variable) -> Array:
+        """Read any column as numbers."""
+        if not variable.labels:
+            return self.table.numbers(variable.position, self.rows)
+        codes = look_up(self.table.columns[variable.position][self.rows], variable.labels)
+        return np.where(codes < 0, np.nan, codes)
 
     def at_level(self, level: int) -> Any:
         """Give X with everyone at one level."""

@@ -62,6 +62,10 @@ class Schema:
         table.names = self.names
         return table
 
+    def name(self, position: Any) -> str:
+        """Give a column's name, or make one up as scikit-learn does."""
+        return self.names[position] if self.names else f"x{position}"
+
     def batches(self, table: Table) -> Iterator[tuple[slice, People]]:
         """Encode everything but the level, for a few people at a time."""
         fixed = _fixed(table, self.column, self.preprocessor)

@@ -12,6 +12,7 @@ from .._typing import Array
 
 T = TypeVar("T")
 LARGEST = float(np.finfo(float).max)
+_EXACT = 2**53  # the largest whole number that every reader of JSON keeps
 _DTYPES = ("float32", "float64", "int32", "int64")
 
 
@@ -107,4 +108,6 @@ def array_field(array: Array) -> dict[str, Any]:
 
 def label_field(label: Any) -> Any:
     """Write what ``Field.label`` reads. Other labels, such as intervals, match by their text."""
+    if isinstance(plain(label), int) and abs(label) > _EXACT:
+        return str(label)
     return plain(label) if isinstance(plain(label), str | int | float | None) else str(label)

@@ -1,6 +1,5 @@
 """Write a policy to a file that holds only data, and read it back."""
 
-import hashlib
 import json
 import os
 import reprlib
@@ -12,12 +11,13 @@ from typing import Any
 from .._io.adapter import unwrapped
 from .._io.serving import PolicyMixin, fitted_attributes
 from .._policies.published import PublishedPolicy
+from .digest import digest_of
 from .fields import Field
 from .policy import read_policy, write_policy
 from .schema import read_ineligible, read_schema, write_schema
 
 FORMAT = "skstrategic-policy"
-VERSION = 2
+VERSION = 3
 
 
 class LoadedPolicy(PolicyMixin):
@@ -88,8 +88,8 @@ def load_policy(path: str | os.PathLike[str]) -> LoadedPolicy:
     try:
         document = json.loads(Path(path).read_bytes())
         is_ours = isinstance(document, dict) and document.get("format") == FORMAT
-        digest = is_ours and _digest(document.setdefault("content"))
-    except (ValueError, RecursionError) as error:
+        digest = is_ours and digest_of(document.setdefault("content"), document.get("version"))
+    except (ValueError, OverflowError, RecursionError) as error:
         raise ValueError(
             f"{path} is truncated or is not a policy file ({error}). Export it again."
         ) from None
@@ -121,12 +121,12 @@ def _document(policy: Any) -> dict[str, Any]:
     policy._check_current()
     ineligible = policy._policy.constraints.ineligible
     content = [write_schema(policy._schema, ineligible), write_policy(policy._policy)]
-    return {"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content}
-
-
-def _digest(content: Any) -> str:
-    compact = json.dumps(content, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(compact.encode()).hexdigest()
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "sha256": digest_of(content, VERSION),
+        "content": content,
+    }
 
 
 def _replace(target: Path, data: bytes) -> None:

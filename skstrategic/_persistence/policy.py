@@ -10,17 +10,20 @@ from .._io.schema import Schema
 from .._numerics.arrays import FEATURE_CLIP
 from .._numerics.network import Layers
 from .._policies.lottery import Lottery
-from .._policies.network import LogitPolicy, MenuPolicy
+from .._policies.menus import MenuPolicy
+from .._policies.network import LogitPolicy, NetworkPolicy
 from .._policies.published import PublishedPolicy
+from .._policies.readable import ReadablePolicy
 from .._typing import Array, Column
 from .fields import LARGEST, Field, array_field
+from .readable import read_readable, write_readable
 from .version_1 import MidrangeConstraints, read_stripes
 
 
 def write_policy(policy: PublishedPolicy) -> dict[str, Any]:
     """Write what ``read_policy`` reads, in the latest version."""
     core, constraints = policy.core, policy.constraints
-    assert isinstance(core, MenuPolicy | LogitPolicy)
+    assert isinstance(core, ReadablePolicy | NetworkPolicy | LogitPolicy)
     return {
         "part": "Policy",
         "rules": {
@@ -29,7 +32,8 @@ def write_policy(policy: PublishedPolicy) -> dict[str, Any]:
             "binary": constraints.binary,
             "max_treated": constraints.max_treated and float(constraints.max_treated),
         },
-        "layers": [array_field(layer) for layer in core.layers],
+        "layers": None if isinstance(core, ReadablePolicy) else [*map(array_field, core.layers)],
+        "segments": write_readable(core) if isinstance(core, ReadablePolicy) else None,
         "menus": array_field(core.menus) if isinstance(core, MenuPolicy) else None,
         "lottery": policy.lottery and _write_lottery(policy.lottery),
         "scale": float(policy.scale),
@@ -52,12 +56,15 @@ def read_policy(
         ineligible,
     )
     menus = field["menus"].optional(Field.array, (n_levels, None), 0, 1)
-    n_outputs = n_levels if menus is None else menus.shape[1]
-    layers = _read_layers(field["layers"], n_features, n_outputs)
-    core: Policy = LogitPolicy(constraints, layers)
+    core: Policy
     lottery = None
-    if menus is not None:
-        core = MenuPolicy(constraints, layers, menus)
+    if menus is None:
+        core = LogitPolicy(constraints, _read_layers(field["layers"], n_features, n_levels))
+    else:
+        segments = field.get("segments").optional(read_readable, constraints, menus, schema)
+        core = segments or NetworkPolicy(
+            constraints, menus, _read_layers(field["layers"], n_features, menus.shape[1])
+        )
         lottery = field["lottery"].optional(_read_lottery, menus) if version > 1 else None
     if version == 1:
         core = field["variation"].optional(read_stripes, core, n_features) or core

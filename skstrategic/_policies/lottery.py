@@ -30,8 +30,14 @@ class Lottery:
         return own + (self.chances[picks].T * (trials - own)).sum(axis=0)
 
 
-def pilot(constraints: Constraints, share: float, room: float, rng: np.random.Generator) -> Lottery:
+def pilot(
+    constraints: Constraints,
+    share: float,
+    room: float,
+    rng: np.random.Generator,
+    size: int = _PILOT_MENUS,
+) -> Lottery:
     """Give a ``share`` of people random offers, or beyond the ``room`` under a cap, none."""
     constraints = replace(constraints, groups=np.arange(constraints.groups[-1] + 1))
-    menus = constraints.random_offers(_PILOT_MENUS, rng) * (rng.random(_PILOT_MENUS) < room)
-    return Lottery(menus, np.full((1, _PILOT_MENUS), share / _PILOT_MENUS))
+    menus = constraints.random_offers(size, rng) * (rng.random(size) < room)
+    return Lottery(menus, np.full((1, size), share / size))

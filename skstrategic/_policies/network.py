@@ -1,6 +1,7 @@
 """Policies that are networks of the fixed features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from scipy.special import expit
 
@@ -9,17 +10,16 @@ from .._core.sample import People
 from .._numerics.arrays import clip_features
 from .._numerics.network import Layers, forward
 from .._typing import Array
+from .menus import MenuPolicy
 
-MOST_MENUS = 40
+_NEVER = 4000.0  # added to the score of the empty menu, it outweighs any network's output
 
 
 @dataclass(frozen=True)
-class MenuPolicy:
-    """A network whose largest output picks a column of ``menus``, which obey the constraints."""
+class NetworkPolicy(MenuPolicy):
+    """A network whose largest output picks the menu."""
 
-    constraints: Constraints
     layers: Layers
-    menus: Array  # (K, n_menus); the first offers nothing
 
     def picks(self, people: People) -> Array:
         """Number each person's menu."""
@@ -29,9 +29,12 @@ class MenuPolicy:
         """Give the network's output for every menu; shape (n_menus, n)."""
         return _outputs(self.layers, people)
 
-    def offers(self, people: People) -> Array:
-        """Give each person's offers; shape (K, n)."""
-        return self.menus.take(self.picks(people), axis=1)
+    def rationed(self, amount: float) -> Self:
+        """Favour the first menu, which offers nothing."""
+        *layers, bias = self.layers
+        bias = bias.copy()
+        bias[0] += _NEVER**amount - 1
+        return replace(self, layers=[*layers, bias])
 
 
 @dataclass(frozen=True)

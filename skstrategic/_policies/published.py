@@ -7,7 +7,7 @@ from .._core.interfaces import Policy
 from .._core.sample import People
 from .._typing import Array
 from .lottery import Lottery
-from .network import MenuPolicy
+from .menus import MenuPolicy
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from .._core.interfaces import OutcomeModel
 from .._core.problem import Problem
 from .._core.sample import Sample
 from .._estimation.buffer import ReplayBuffer
-from .._numerics.arrays import TINY
 from .._numerics.network import Layers, mean_and_grad, new_network, penalised
 from .._numerics.optimizers import SHORT_MEMORY, Adagrad, Adam, norm
 from .._policies.network import LogitPolicy
 from .._policies.published import PublishedPolicy
 from .._typing import Traced
+from .cap import room
 from .gradient import Batch, PlainGradient
 from .state import (
     OUTCOME_SETTINGS,
@@ -161,10 +161,11 @@ def _published(layers: Layers, sample: Sample, problem: Problem) -> PublishedPol
     """Keep under any cap even if everyone moved to their best offer."""
     constraints = problem.constraints
     core = LogitPolicy(constraints, _all_levels(layers, problem.n_levels))
-    if (cap := constraints.max_treated) is None:
+    if not (limits := problem.limits(sample)):
         return PublishedPolicy(core)
-    most = sample.mean(constraints.eligible(sample) * core.offers(sample).max(axis=0))
-    return PublishedPolicy(core, scale=min(1.0, cap / max(float(most), TINY)), pilot_share=cap)
+    share = sample.weight / sample.weight.mean() * constraints.eligible(sample)
+    fits = (room(limits, sample, share * most) for most in (core.offers(sample).max(axis=0), 1))
+    return PublishedPolicy(core, None, *(min(1.0, each) for each in fits))
 
 
 def _all_levels(layers: Layers, n_levels: int) -> Layers:

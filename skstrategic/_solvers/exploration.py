@@ -35,7 +35,7 @@ def design_lottery(
     if (budget := min(wanted, selection.room / _MARGIN)) <= 0:
         return None
     policy = selection.policy
-    objective = objective[:_PEOPLE].drawn().priced(selection.price, policy)
+    objective = objective[:_PEOPLE].drawn().priced(selection.prices, policy)
     members = one_hot(policy.picks(objective.people), policy.menus.shape[1]) / len(objective)
     menus = np.hstack([policy.constraints.random_offers(_RANDOM_MENUS, rng), selection.rivals])
     cost, doubt = _cost_and_doubt(objective, menus, members)

@@ -11,7 +11,7 @@ from .._core.constraints import Constraints
 from .._core.interfaces import SHARPEST
 from .._numerics.arrays import one_hot
 from .._numerics.optimizers import SHORT_MEMORY, Adam, norm
-from .._policies.network import MOST_MENUS
+from .._policies.menus import MOST_MENUS
 from .._typing import Array, Traced
 from .objective import PessimisticObjective, ValueDraws
 

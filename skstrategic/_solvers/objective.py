@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.problem import Prices, charge
 from .._core.sample import People
 from .._estimation.forecast import Forecast
 from .._estimation.overlap import Overlap
 from .._estimation.value_model import ValueModel
 from .._numerics.arrays import at_level
 from .._numerics.gaussian import DRAW_SCALE, errors
-from .._policies.network import MenuPolicy
+from .._policies.menus import MenuPolicy
 from .._typing import Array, Traced
 
 # Rewards are in units of the typical stake: the mean size of the gain from treating someone.
@@ -152,8 +153,9 @@ class PessimisticObjective:
         value = self._expected(menus, draws)[picks, everyone]
         return replace(self, held=Held(menus[:, picks], value, draws.errors[:, picks, everyone]))
 
-    def priced(self, price: float, incumbent: MenuPolicy) -> "PessimisticObjective":
+    def priced(self, prices: Prices, incumbent: MenuPolicy) -> "PessimisticObjective":
         """Charge for each treatment, to ration them."""
+        price = charge(prices, self.people)
         best, adverse, *draws = (f.priced(price) for f in (self.best, self.adverse, *self.draws))
         return replace(self, best=best, adverse=adverse, draws=draws).against(incumbent)
 

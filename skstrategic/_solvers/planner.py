@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from .._core.constraints import Constraints
 from .._core.goodness import log_loss
 from .._core.sample import People, Sample
 from .._estimation.buffer import MOST_ROWS, ReplayBuffer
@@ -20,8 +21,7 @@ from .._estimation.overlap import Overlap, fit_overlap
 from .._estimation.review import Review
 from .._estimation.summary import summary
 from .._estimation.value_model import ValueModel, forecast_size
-from .._numerics.arrays import TINY
-from .._policies.network import MenuPolicy
+from .._policies.menus import MenuPolicy
 from .._policies.published import PublishedPolicy
 from .._typing import Array
 from .cap import capped
@@ -67,7 +67,7 @@ def _is_quiet(previous: Plan, buffer: ReplayBuffer) -> bool:
     """Tell whether new rows that hold no surprise could add next to nothing."""
     late = buffer.n_rounds == previous.buffer.n_rounds  # outcomes arrived, not rows
     followed = buffer.policies[0] is previous.policy and previous.overlap.complete and previous.ripe
-    if previous.policy.constraints.max_treated or late or not followed:
+    if previous.policy.constraints.limited or late or not followed:
         return False
     growth = (buffer.n_seen - previous.planned_at) / min(previous.planned_at, 2 * MOST_ROWS)
     doubt = previous.selection.information / previous.selection.stake
@@ -122,16 +122,20 @@ def _replan(previous: Plan | None, buffer: ReplayBuffer, settings: Settings, run
     objective = PessimisticObjective.of(
         model, overlap, pending, people, incumbent, varied, responding, rng
     )
-    cap = settings.problem.constraints.max_treated
-    cap = cap and cap / max(eligible, TINY)  # as a share of the eligible
-    selection = select(objective, incumbent, _logged(model, sample, settings), cap, settings, rng)
+    limits, kept = (
+        settings.problem.limits(people, eligible),
+        _kept(previous, incumbent, settings, run),
+    )
+    logged = _logged(model, sample, settings)
+    selection = select(objective, incumbent, kept, logged, limits, settings, rng)
     evidence = sample.count(sample.off_policy & (sample.round >= model.since))
     lottery = design_lottery(objective, selection, settings.exploration, evidence, rng)
     policy, forecast = PublishedPolicy(selection.policy, lottery), model.forecast(people)
-    if cap is not None:
-        policy = capped(policy, people, forecast, _stale_offers(model, buffer, people), cap, rng)
+    if limits:
+        policy = capped(policy, people, forecast, _stale_offers(model, buffer, people), limits, rng)
     report = summary(policy.offers(people), forecast, eligible)
-    report["gradient_norm"] = selection.gradient_norm
+    spent = forecast.treated(policy.offers(people)) * settings.problem.costs(people)
+    report["spending"], report["gradient_norm"] = eligible * spent.mean(), selection.gradient_norm
     if delay.misleads(people.features):
         report["value"] = np.nan
     run.progress.update()
@@ -184,7 +188,24 @@ def _incumbent(buffer: ReplayBuffer, settings: Settings) -> MenuPolicy:
     policy, constraints = buffer.policies[0], settings.problem.constraints
     policy = policy.core if isinstance(policy, PublishedPolicy) else policy
     assert isinstance(policy, MenuPolicy)
-    return MenuPolicy(constraints, policy.layers, constraints.project(policy.menus))
+    return _under(policy, constraints)
+
+
+def _kept(
+    previous: Plan | None, incumbent: MenuPolicy, settings: Settings, run: Run
+) -> MenuPolicy | None:
+    """Give the policy whose shape is to be kept: for a page, the last one, logged or not."""
+    if not settings.form.readable:
+        return incumbent if settings.form.includes(incumbent) else None
+    if previous is None or run.changed & {"policy_class", "max_segments", "monotonic_cst"}:
+        return None
+    assert isinstance(previous.policy, PublishedPolicy)
+    assert isinstance(previous.policy.core, MenuPolicy)
+    return _under(previous.policy.core, settings.problem.constraints)
+
+
+def _under(policy: MenuPolicy, constraints: Constraints) -> MenuPolicy:
+    return replace(policy, constraints=constraints).with_menus(constraints.project(policy.menus))
 
 
 def _overlap(previous: Plan | None, model: ValueModel, sample: Sample, run: Run) -> Overlap:
@@ -204,4 +225,8 @@ def _target_population(buffer: ReplayBuffer, settings: Settings) -> tuple[People
     eligible = settings.problem.constraints.eligible(buffer.population)
     people = buffer.population[eligible] if eligible.any() else buffer.population
     enough = _PEOPLE_PER_TERM * (1 + len(people.features)) ** 2
+    if (
+        settings.problem.constraints.budget is not None
+    ):  # costs can be skewed, so their mean needs all
+        enough = len(people)
     return people[: min(enough, forecast_size(buffer.sample.n_levels))], float(eligible.mean())

@@ -1,16 +1,17 @@
 """Choose the policy that most clearly improves on the incumbent."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from .._core.problem import Limit, Prices, charge
 from .._estimation.review import Review
 from .._numerics.arrays import at_level, clip_features, mean_and_error
-from .._policies.network import MenuPolicy
+from .._policies.menus import MenuPolicy
+from .._policies.network import NetworkPolicy
 from .._typing import Array
 from .assignment import fit_assignment
-from .cap import shadow_price
+from .cap import room, shadow_price
 from .menus import Search, find_menus, polish
 from .objective import PessimisticObjective
 from .state import Settings
@@ -18,7 +19,7 @@ from .state import Settings
 _PLAUSIBLE = 2.0  # standard errors within which a loss counts against max_loss
 _VALIDATION = 6  # one person in so many is not planned on
 _LEAST_STAKE = 0.05  # in typical stakes, for where almost nobody is worth treating
-_HURDLE = 0.002  # of the stake, that new borders between menus must gain
+_RAISES = np.geomspace(0.005, 0.3, 10)  # of the prices, while a yes-or-no page exceeds a limit
 
 
 class Selection(NamedTuple):
@@ -30,7 +31,7 @@ class Selection(NamedTuple):
 
     policy: MenuPolicy
     rivals: Array
-    price: float
+    prices: Prices
     stake: float
     room: float
     information: float
@@ -40,46 +41,81 @@ class Selection(NamedTuple):
 def select(
     objective: PessimisticObjective,
     incumbent: MenuPolicy,
+    kept: MenuPolicy | None,
     logged: Review | None,
-    cap: float | None,
+    limits: list[Limit],
     settings: Settings,
     rng: np.random.Generator,
 ) -> Selection:
-    """Plan on some people; judge the plan on others, and against any ``logged`` outcomes."""
-    constraints, held_out = settings.problem.constraints, len(objective) // _VALIDATION
-    search, price = _search(objective[held_out:], incumbent, cap, rng)
-    priced = objective.priced(price, incumbent) if price else objective
+    """Plan on some people; judge the plan on others, and against any ``logged`` outcomes.
+
+    A policy of the chosen class, if there is one, is ``kept`` unless another clearly beats it.
+    """
+    held_out = len(objective) // _VALIDATION
+    search, prices = _search(objective[held_out:], incumbent, limits, rng)
+    priced = objective.priced(prices, incumbent) if prices else objective
     validation, training = priced[: held_out or None], priced[held_out:]
-    x, rewards = clip_features(training.people.features), training.gains(search.menus).cautious
+    rewards = training.gains(search.menus).cautious
     stake = _stake(objective[held_out:], search.menus, rewards.argmax(axis=0))
-    layers = fit_assignment(x, rewards, search.information, settings, rng)
+    fresh = _fitted(training, search, rewards, prices, stake, settings, rng)
     policies = []
-    for policy in (incumbent, MenuPolicy(constraints, layers, search.menus)):
+    for policy in (kept, fresh) if kept else (fresh,):
         picks = policy.picks(training.people)
-        tuned, slope = polish(training, policy.menus, picks, constraints, rng)
-        policies += [policy, replace(policy, menus=tuned)]
-    gain, worst = _verdicts(policies, validation) - _overrating(policies, logged) / objective.unit
-    gain -= [_HURDLE * stake * (policy.layers is layers) for policy in policies]
+        tuned, slope = polish(training, policy.menus, picks, policy.constraints, rng)
+        policies += [policy, policy.with_menus(tuned)]
+    overrating = _overrating(policies, incumbent, logged) / objective.unit
+    gain, worst = _verdicts(policies, validation) - overrating
+    gain[-2:] -= settings.form.hurdle * stake
     allowed = settings.max_loss * stake
     best = max((i for i, least in enumerate(worst) if not i or least >= -allowed), key=gain.item)
-    room, slope = float(np.clip(allowed + worst[best], 0, allowed)), slope * objective.unit
-    return Selection(policies[best], search.rivals, price, stake, room, search.information, slope)
+    spare, slope = float(np.clip(allowed + worst[best], 0, allowed)), slope * objective.unit
+    return Selection(policies[best], search.rivals, prices, stake, spare, search.information, slope)
 
 
 def _search(
     objective: PessimisticObjective,
     incumbent: MenuPolicy,
-    cap: float | None,
+    limits: list[Limit],
     rng: np.random.Generator,
-) -> tuple[Search, float]:
-    """Find menus, and again under the price that rations them if the cap binds."""
+) -> tuple[Search, Prices]:
+    """Find menus, and again under the price that rations them for each limit that binds."""
     constraints = incumbent.constraints
-    free = find_menus(objective, constraints, incumbent.menus, rng)
-    if cap is None or not (price := shadow_price(objective, free.menus, cap)):
-        return free, 0.0
-    known = np.hstack([incumbent.menus, free.menus])
-    search = find_menus(objective.priced(price, incumbent), constraints, known, rng)
-    return search, shadow_price(objective, search.menus, cap)
+    prices: Prices = []
+    search = find_menus(objective, constraints, incumbent.menus, rng)
+    for limit in limits:
+        base = objective.priced(prices, incumbent) if prices else objective
+        if price := shadow_price(base, search.menus, limit):
+            known = np.hstack([incumbent.menus, search.menus])
+            search = find_menus(base.priced([(limit, price)], incumbent), constraints, known, rng)
+            if price := shadow_price(base, search.menus, limit):
+                prices.append((limit, price))
+    return search, prices
+
+
+def _fitted(
+    objective: PessimisticObjective,
+    search: Search,
+    rewards: Array,
+    prices: Prices,
+    stake: float,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> MenuPolicy:
+    """Assign the menus by the chosen policy class."""
+    people, constraints, menus = objective.people, settings.problem.constraints, search.menus
+    if not settings.form.readable:
+        x = clip_features(people.features)
+        layers = fit_assignment(x, rewards, search.information, settings, rng)
+        return NetworkPolicy(constraints, menus, layers)
+    policy = settings.form.fit(people, rewards, menus, constraints, stake)
+    # Such offers cannot be scaled down to a limit afterwards, and to close a segment loses much.
+    for dearer in _RAISES if constraints.binary and prices else []:
+        treated = objective.best.treated(policy.offers(people))
+        if room([limit for limit, _ in prices], people, treated) >= 1:
+            break
+        rewards = rewards - dearer * charge(prices, people) * objective.best.menu_treated(menus)
+        policy = settings.form.fit(people, rewards, menus, constraints, stake)
+    return policy
 
 
 def _stake(objective: PessimisticObjective, menus: Array, picks: Array) -> float:
@@ -98,16 +134,16 @@ def _verdicts(policies: list[MenuPolicy], objective: PessimisticObjective) -> Ar
     return np.array(verdicts, float).T
 
 
-def _overrating(policies: list[MenuPolicy], logged: Review | None) -> Array:
-    """Measure how far logged outcomes clearly fall short of each policy's gain over the first.
+def _overrating(policies: list[MenuPolicy], incumbent: MenuPolicy, logged: Review | None) -> Array:
+    """Measure how far logged outcomes clearly fall short of each policy's gain.
 
     An incumbent may rest on a pattern that the outcome model cannot learn.
     """
     if logged is None:
         return np.zeros(len(policies))
     terms = []
-    for offers in (policy.offers(logged.rows) for policy in policies):
+    for offers in (policy.offers(logged.rows) for policy in (incumbent, *policies)):
         weights = logged.weights(logged.forecast.transitions(offers).sum(axis=0))
         terms.append(logged.corrections(offers, weights))
-    shortfalls = (mean_and_error(terms[0] - each, logged.rows.weight) for each in terms)
+    shortfalls = (mean_and_error(terms[0] - each, logged.rows.weight) for each in terms[1:])
     return np.array([max(mean - _PLAUSIBLE * error, 0) for mean, error in shortfalls])

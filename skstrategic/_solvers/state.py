@@ -13,6 +13,7 @@ from .._core.sample import Sample
 from .._estimation.buffer import ReplayBuffer
 from .._estimation.models import ModelChoice
 from .._numerics.arrays import at_level, one_hot
+from .forms import Form
 
 OUTCOME_SETTINGS = {"cate_estimator", "untreated_outcome"}
 
@@ -29,6 +30,7 @@ class Settings:
     exploration: float = 1.0
     warmup_rounds: int | None = None
     max_loss: float = 0.05
+    form: Form = field(default_factory=Form)
 
     def hidden(self, default: int) -> tuple[int, ...]:
         """Give the widths of the policy network's hidden layers."""

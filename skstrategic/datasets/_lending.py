@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._core.params import check_count
 from ..simulation import Population, make_from_table
 from ..simulation._table import as_pandas, fit_classifier
 from ._generated import make_applicants
 
-_N_LEVELS = 10
 _MODEL_WEIGHT = 0.4
 
 
-def make_lending(applicants: Any = None, cost: float = 0.1, **options: Any) -> Population:
+def make_lending(
+    applicants: Any = None, cost: float = 0.1, *, n_levels: int = 10, **options: Any
+) -> Population:
     """Make a population of borrowers who can raise their credit score.
 
-    The score is cut at its deciles into levels 0 to 9. A borrower repays with probability
-    ``p = 0.4 * modelled + 0.6 * (level + 0.5) / 10``, where `modelled` comes from a logistic
+    The score is cut into levels of equal size, numbered from 0. A borrower repays with probability
+    ``p = 0.4 * modelled + 0.6 * (level + 0.5) / n_levels``, where `modelled` comes from a logistic
     regression of repayment on the fixed features. A loan earns ``amount * (5 * p - 4)``, and a
     declined application earns 0. Logged outcomes and true values use the same weights.
 
@@ -29,6 +31,8 @@ def make_lending(applicants: Any = None, cost: float = 0.1, **options: Any) -> P
         "score" and "default" are fixed features. None uses :func:`make_applicants`.
     cost : float, default=0.1
         The cost of moving one level, where getting the loan is worth 1.
+    n_levels : int, default=10
+        The number of levels.
     **options : dict
         Any other parameters of :func:`~skstrategic.simulation.make_from_table`, such as `faking`
         or, for rare large losses, `loss_rate`.
@@ -49,24 +53,25 @@ def make_lending(applicants: Any = None, cost: float = 0.1, **options: Any) -> P
     >>> bool((y.loc[y["treatment"] == 0, "outcome"] == 0).all())
     True
     """
+    check_count("n_levels", n_levels, 2)
     table = make_applicants() if applicants is None else as_pandas(applicants)
     _check_applicants(table)
     fixed = table.drop(columns=["score", "default"])
     repayment = fit_classifier(fixed, 1 - table["default"].to_numpy(int))
-    level = ((table["score"].rank().to_numpy() - 0.5) * _N_LEVELS / len(table)).astype(int)
+    level = ((table["score"].rank().to_numpy() - 0.5) * n_levels / len(table)).astype(int)
     return make_from_table(
         fixed.assign(score=level),
-        partial(_profit, repayment),
+        partial(_profit, repayment, n_levels),
         manipulable="score",
-        levels=range(_N_LEVELS),
+        levels=range(n_levels),
         cost=cost,
         **options,
     )
 
 
-def _profit(repayment: Any, X: pd.DataFrame) -> np.ndarray:
+def _profit(repayment: Any, n_levels: int, X: pd.DataFrame) -> np.ndarray:
     modelled = repayment.predict_proba(X.drop(columns="score"))[:, 1]
-    scored = (X["score"].to_numpy() + 0.5) / _N_LEVELS
+    scored = (X["score"].to_numpy() + 0.5) / n_levels
     repaid = _MODEL_WEIGHT * modelled + (1 - _MODEL_WEIGHT) * scored
     return X["amount"].to_numpy() * (5 * repaid - 4)
 

@@ -1,67 +1,52 @@
-"""Tables that say what a policy does to a person, and to a population."""
-
-from typing import Any
+"""Describe the choice that each person faces."""
 
 import numpy as np
 import pandas as pd
 
+from .._estimation.forecast import Forecast
 from .._estimation.value_model import ValueModel
 from .._io.log import OFFER
 from .._io.schema import Schema
 from .._io.table import Table
-from .._numerics.arrays import at_level
+from .._numerics.arrays import at_level, one_hot
+from .._policies.published import PublishedPolicy
 from .._typing import Array
+from ._policy_table import reasons
+
+_RAISE = 0.005  # in an offer; a smaller one would not show in whole percentages
 
 
-def person_table(model: ValueModel, schema: Schema, table: Table, offers: Array) -> pd.DataFrame:
-    """List each person's offers, likeliest move, and what it gains."""
-    level, parts = schema.column.read(table), []
-    for rows, forecast in model.forecasts(schema.people(table)):
-        start, shown, everyone = level[rows], offers[:, rows], np.arange(len(forecast))
-        moves = forecast.transitions(shown)[start, :, everyone].T
-        moves = moves / moves.sum(axis=0)
-        worth = forecast.rewards(shown)[start, :, everyone].T
-        end = moves.argmax(axis=0)
-        gains = [at_level(each, end) - at_level(each, start) for each in (shown, worth)]
-        parts.append([end, 1 - at_level(schema.summed(moves), schema.groups[start]), *gains])
-    end, move_probability, offer_gain, value_gain = (np.concatenate(part) for part in zip(*parts))
-    labels = schema.levels.labels
-    columns = {
-        "level": labels[schema.groups[level]],
-        **{f"{OFFER}{label}": offer for label, offer in zip(labels, offers[schema.firsts])},
-        "predicted_level": labels[schema.groups[end]],
-        "move_probability": move_probability,
-        "offer_gain": offer_gain,
-        "value_gain": value_gain,
-    }
-    return pd.DataFrame(columns, index=table.index)
-
-
-def impact_table(
-    model: ValueModel, schema: Schema, table: Table, offers: Array, by: Any
+def person_table(
+    model: ValueModel, policy: PublishedPolicy, schema: Schema, table: Table, offers: Array
 ) -> pd.DataFrame:
-    """Average, by group, what happens if nobody moves and what happens when they do."""
-    groups, parts = _groups(table, by), []
-    for rows, forecast in model.forecasts(schema.people(table)):
-        shown, stages = offers[:, rows], (forecast.unmoved(), forecast)
-        treated, values = [s.treated(shown) for s in stages], [s.values(shown) for s in stages]
-        parts.append([1 - forecast.transitions(shown).trace(), *treated, *values])
-    names = [
-        "share_moved",
-        "share_treated_before",
-        "share_treated_after",
-        "value_before",
-        "value_after",
-    ]
-    grouped = pd.DataFrame(np.concatenate(parts, axis=1).T, columns=names).groupby(
-        groups, dropna=False
-    )
-    return pd.concat([grouped.size().rename("n_samples"), grouped.mean()], axis=1)
+    """List each person's offers, the reasons for them, and their likeliest and cheapest moves."""
+    level, people, parts, why = schema.column.read(table), schema.people(table), [], []
+    for rows, forecast in model.forecasts(people):
+        parts.append(_moves(forecast, offers[:, rows], level[rows]))
+        why += reasons(policy, schema, people[rows])
+    moves = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    labels = schema.levels.labels[schema.groups]
+    for name in ("predicted_level", "next_level"):
+        moves[name] = pd.api.extensions.take(labels, moves[name], allow_fill=True)
+    own = {f"{OFFER}{labels[first]}": offers[first] for first in schema.firsts}
+    return pd.DataFrame({"level": labels[level], **own, **moves, "reasons": why}, table.index)
 
 
-def _groups(table: Table, by: Any) -> pd.Series:
-    if by is None:
-        return pd.Series(np.full(table.n_rows, "everyone"), name="group")
-    if np.ndim(by) == 0:
-        return pd.Series(table.columns[table.position(by, "by")], name=by)
-    return pd.Series(table.per_row(by, "by"), name="group")
+def _moves(forecast: Forecast, offers: Array, level: Array) -> dict[str, Array]:
+    """Only a move to a higher offer is a response to the policy; any other counts as staying."""
+    everyone, better = np.arange(len(level)), offers > at_level(offers, level) + _RAISE
+    chances = forecast.transitions(offers)[level, :, everyone].T
+    chances = better * chances / chances.sum(axis=0)
+    end = (chances + one_hot(level, len(offers)) * (1 - chances.sum(axis=0))).argmax(axis=0)
+    worth = forecast.rewards(offers)[level, :, everyone].T
+    costs = np.where(better, forecast.response.move_cost[level].T, np.inf)
+    nearest, can = costs.argmin(axis=0), better.any(axis=0)
+    return {
+        "predicted_level": end,
+        "move_probability": chances.sum(axis=0),
+        "offer_gain": at_level(offers, end) - at_level(offers, level),
+        "value_gain": at_level(worth, end) - at_level(worth, level),
+        "next_level": np.where(can, nearest, -1),
+        "next_offer": np.where(can, at_level(offers, nearest), np.nan),
+        "next_cost": np.where(can, at_level(costs, nearest), np.nan),
+    }

@@ -80,7 +80,7 @@ class EvaluationSample:
         """Ask a policy for its offers at the logged levels, in the order of the sample."""
         X, column = self.table.data, self.schema.column
         if (ours := our_policy(policy)) is not None:
-            offers = ours._offers(as_it_sees(policy, X))[_matching(ours._schema, self.schema)]
+            offers = ours._offers(as_it_sees(policy, X))[matching(ours._schema, self.schema)]
             return offers[:, self.order]
         if isinstance(column, BandColumn):
             _check_banded(policy, Table(X), column)
@@ -166,7 +166,7 @@ def _fit(model: OutcomeModel, sample: Sample, start: Array, seed: int) -> Outcom
         return model.fit(sample, start, np.random.default_rng(seed))
 
 
-def _matching(policy: Schema, log: Schema) -> Array:
+def matching(policy: Schema, log: Schema) -> Array:
     """Give, for each of the log's levels, the policy's logged level that covers it."""
     if isinstance(policy.column, BandColumn) and isinstance(log.column, BandColumn):
         published = policy.cutpoints

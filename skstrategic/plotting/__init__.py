@@ -5,11 +5,13 @@ Matplotlib is loaded on first use; install it with ``pip install "skstrategic[pl
 
 from ._levels import LevelMixDisplay, OffersDisplay
 from ._response import ResponseCalibrationDisplay, ResponseDisplay
+from ._table import PolicyTableDisplay
 from ._values import PolicyValueDisplay, ValueCurveDisplay
 
 __all__ = [
     "LevelMixDisplay",
     "OffersDisplay",
+    "PolicyTableDisplay",
     "PolicyValueDisplay",
     "ResponseCalibrationDisplay",
     "ResponseDisplay",

@@ -33,13 +33,18 @@ class Display(ABC):
             This display, with `ax_` and `figure_` set.
         """
         if ax is None:
-            _, ax = _pyplot().subplots(figsize=(7, 4.2), layout="constrained")
+            _, ax = _pyplot().subplots(figsize=self._size, layout="constrained")
         ax.spines[["top", "right"]].set_visible(False)
         ax.set_axisbelow(True)
         ax.grid(axis="y", color="0.92")
         self._draw(ax)
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+    @property
+    def _size(self) -> tuple[float, float]:
+        """The size of a new figure, in inches."""
+        return 7, 4.2
 
     @abstractmethod
     def _draw(self, ax: "Axes") -> None: ...
@@ -56,15 +61,16 @@ def _pyplot() -> Any:
 
 
 def add_legend(ax: "Axes", handles: Sequence[Any], names: Sequence[Any], title: str = "") -> None:
-    """Put a legend beside the axes, where it hides no data."""
+    """Put a legend beside the axes, where it hides no data, or within if they have neighbours."""
+    beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False}
+    within: dict[str, Any] = {"loc": "best", "fontsize": "small", "edgecolor": "none"}
+    alone = len(ax.figure.axes) == 1 and getattr(ax.figure, "get_layout_engine", bool)()
     # Matplotlib drops labels that start with an underscore, so the names go in afterwards.
     legend = ax.legend(
         handles,
         ["name"] * len(handles),
         title=title or None,
-        loc="upper left",
-        bbox_to_anchor=(1.01, 1),
-        frameon=False,
+        **(beside if alone else within),
         alignment="left",
         ncols=1 + (len(handles) - 1) // 17,
     )

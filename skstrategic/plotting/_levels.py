@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .. import _deploy
-from ._base import GREY, Display, add_legend, label_levels, require_response, show_percent
+from ._base import GREY, INK, Display, add_legend, label_levels, require_response, show_percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _N_PEOPLE = 60
+_MOST_NAMED, _LEAST_SHARE = 8, 0.01  # menus in the legend, and of people for a menu to be there
 
 
 class LevelMixDisplay(Display):
@@ -105,7 +106,9 @@ class LevelMixDisplay(Display):
 
 
 class OffersDisplay(Display):
-    """The chance of treatment at each level: the mean, and up to 60 people one by one.
+    """The chance of treatment at each level: the mean, and each common menu with its share.
+
+    Of the people with other offers, up to 60 are drawn one by one.
 
     Parameters
     ----------
@@ -118,6 +121,8 @@ class OffersDisplay(Display):
     ----------
     line_ : matplotlib Line2D
         The mean offers.
+    shares_ : ndarray of shape (n_menus,)
+        The share of people who get each of the common menus.
     ax_ : matplotlib Axes
         The axes drawn on.
     figure_ : matplotlib Figure
@@ -179,10 +184,21 @@ class OffersDisplay(Display):
         return cls(shown, getattr(policy, "levels_", None) if levels is None else levels).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
-        rows = np.unique(np.linspace(0, len(self.offers) - 1, _N_PEOPLE).astype(int))
-        people = ax.plot(self.offers[rows].T, color="0.45", alpha=0.25, linewidth=0.9)
-        (self.line_,) = ax.plot(self.offers.mean(axis=0), "o-", color="C0", linewidth=2.5)
+        menus, own, counts = np.unique(self.offers, False, True, True, axis=0)
+        common = np.argsort(-counts, kind="stable")[:_MOST_NAMED]
+        common = common[counts[common] >= _LEAST_SHARE * len(own)]
+        self.shares_, rest = counts[common] / len(own), self.offers[~np.isin(own.ravel(), common)]
+        lines = [
+            ax.plot(m, linewidth=1 + 7 * s, alpha=0.7)[0]
+            for m, s in zip(menus[common], self.shares_)
+        ]
+        names = [f"{share:.0%} of people" for share in self.shares_]
+        if len(rest):
+            some = rest[:: -(-len(rest) // _N_PEOPLE)]
+            lines += ax.plot(some.T, color="0.45", alpha=0.2, linewidth=0.8, zorder=1)[:1]
+            names.append(f"The other {len(rest) / len(own):.0%}")
+        (self.line_,) = ax.plot(self.offers.mean(axis=0), "o--", color=INK, linewidth=1.5)
         label_levels(ax, self.levels)
         ax.set(ylabel="Chance of treatment", ylim=(-0.03, 1.03))
         show_percent(ax.yaxis)
-        add_legend(ax, [self.line_, people[0]], ["Mean", "One person"])
+        add_legend(ax, [*lines, self.line_], [*names, "Mean"])

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TITLES = {
-    "value": "True value per person",
+    "value": "Value per person",
     "share_treated": "Share treated",
     "share_up": "Share who move up",
     "seconds": "Seconds of learning",
@@ -26,7 +26,8 @@ class ValueCurveDisplay(Display):
     Parameters
     ----------
     history : pandas.DataFrame
-        The result of :func:`skstrategic.simulation.simulate`.
+        The result of :func:`skstrategic.simulation.simulate`. Or a learner's ``history_``, whose
+        realised figures are drawn beside their forecasts.
     references : dict of {str: float}, default=None
         Named horizontal lines, such as the best attainable value.
     column : str, default="value"
@@ -56,7 +57,7 @@ class ValueCurveDisplay(Display):
         references: Mapping[str, float] | None = None,
         column: str = "value",
     ) -> None:
-        require_columns(history, ["learner", "round", column], "simulate")
+        require_columns(history, ["round", column], "simulate, or a learner's history_")
         self.history = history
         self.references = references
         self.column = column
@@ -70,12 +71,12 @@ class ValueCurveDisplay(Display):
         column: str = "value",
         ax: "Axes | None" = None,
     ) -> Self:
-        """Draw the result of a simulation.
+        """Draw a simulation, or a learner's own history.
 
         Parameters
         ----------
         history : pandas.DataFrame
-            The result of :func:`skstrategic.simulation.simulate`.
+            The result of :func:`skstrategic.simulation.simulate`, or a learner's ``history_``.
         references : dict of {str: float}, default=None
             Named horizontal lines.
         column : str, default="value"
@@ -90,9 +91,22 @@ class ValueCurveDisplay(Display):
         """
         return cls(history, references=references, column=column).plot(ax)
 
+    def _curves(self) -> pd.DataFrame:
+        """Name the curves of a learner's own history as a simulation names its learners."""
+        history = self.history
+        if "learner" in history:
+            return history
+        pair = {kind: f"{kind}_{self.column}" for kind in ("realised", "forecast")}
+        known = {kind: c for kind, c in pair.items() if c in history and history[c].notna().any()}
+        curves = (
+            history.assign(learner=kind, **{self.column: history[column]})
+            for kind, column in (known or {"forecast": self.column}).items()
+        )
+        return pd.concat(curves)
+
     def _draw(self, ax: "Axes") -> None:
         self.lines_, names = [], []
-        for name, runs in self.history.groupby("learner", sort=False, observed=True):
+        for name, runs in self._curves().groupby("learner", sort=False, observed=True):
             curve = runs.groupby("round")[self.column].agg(["mean", "min", "max"])
             marker = "o" if len(curve) <= 25 else None
             (line,) = ax.plot(curve.index, curve["mean"], linewidth=2, marker=marker, markersize=4)
@@ -105,7 +119,8 @@ class ValueCurveDisplay(Display):
             names.append(name)
         ax.locator_params(axis="x", integer=True)
         ax.set_xlabel("Round")
-        ax.set_ylabel(_TITLES.get(self.column, self.column), **LITERAL)
+        true = "True " * (self.column == "value" and "learner" in self.history)
+        ax.set_ylabel((true + _TITLES.get(self.column, self.column)).capitalize(), **LITERAL)
         if self.column.startswith("share_"):
             show_percent(ax.yaxis)
         add_legend(ax, self.lines_, names)
@@ -119,7 +134,7 @@ class PolicyValueDisplay(Display):
     comparison : pandas.DataFrame
         The result of :func:`skstrategic.compare_policies`.
     gain : bool, default=False
-        Whether to draw each policy's gain over the logged one instead of its value.
+        Whether to draw each policy's gain over the baseline instead of its value.
 
     Attributes
     ----------
@@ -154,7 +169,7 @@ class PolicyValueDisplay(Display):
         comparison : pandas.DataFrame
             The result of :func:`skstrategic.compare_policies`.
         gain : bool, default=False
-            Whether to draw gains over the logged policy.
+            Whether to draw gains over the baseline.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
 
@@ -187,7 +202,7 @@ class PolicyValueDisplay(Display):
         y : DataFrame
             The log.
         gain : bool, default=False
-            Whether to draw gains over the logged policy.
+            Whether to draw gains over the baseline.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
         **options : dict
@@ -207,8 +222,9 @@ class PolicyValueDisplay(Display):
     def _draw(self, ax: "Axes") -> None:
         rows = self.comparison[self._columns]
         for row, (name, centre, low, high) in enumerate(rows.itertuples()):
-            color = GREY if name == "logged" else "C0"
-            if name == "logged":
+            is_baseline = low == high == 0 if self.gain else name == "logged"
+            color = GREY if is_baseline else "C0"
+            if is_baseline:
                 ax.axvline(centre, color=GREY, linestyle="--", linewidth=1)
             ax.hlines(row, low, high, color=color, linewidth=2.5)
             ax.plot(centre, row, "o", color=color, markersize=8, markeredgecolor="white")
@@ -219,5 +235,5 @@ class PolicyValueDisplay(Display):
         ax.set_yticks(range(len(rows)), [str(name) for name in rows.index], **LITERAL)
         ax.set_ylim(len(rows) - 0.5, -0.6)
         ax.set_xlabel(
-            "Estimated gain over the logged policy" if self.gain else "Estimated value per person"
+            "Estimated gain over the baseline" if self.gain else "Estimated value per person"
         )

@@ -10,6 +10,7 @@ from skstrategic import StrategicPolicyLearner, compare_policies, offers
 from skstrategic.plotting import (
     LevelMixDisplay,
     OffersDisplay,
+    PolicyTableDisplay,
     PolicyValueDisplay,
     ResponseCalibrationDisplay,
     ResponseDisplay,
@@ -68,6 +69,15 @@ def test_names_are_drawn_literally_on_the_given_axes(display):
     assert literal >= set(NAMES)
 
 
+def test_a_table_is_drawn_literally_with_offers_as_percentages():
+    table = pd.DataFrame({NAMES[2]: NAMES, "share": 0.3, "offer_1": [0.5, np.nan, 1]})
+    display = PolicyTableDisplay(table).plot()
+    display.figure_.canvas.draw()
+    texts = [cell.get_text() for cell in display.table_.get_celld().values()]
+    assert not any(text.get_parse_math() for text in texts)
+    assert [text.get_text() for text in texts][3:9] == [NAMES[0], "30%", "50%", NAMES[1], "30%", ""]
+
+
 def test_value_curve_shows_the_mean_and_range_over_seeds():
     display = ValueCurveDisplay.from_history(HISTORY, references={"best": 9})
     np.testing.assert_allclose(display.lines_[0].get_xydata(), [[1, 8 / 3], [2, 11 / 3]])
@@ -94,6 +104,28 @@ def test_offers_are_the_policys(fitted):
     display = OffersDisplay.from_estimator(learner, X)
     np.testing.assert_allclose(display.line_.get_ydata(), offers(learner, X).mean(axis=0), 1e-5)
     assert [label.get_text() for label in display.ax_.get_xticklabels()] == NAMES
+
+
+def test_offers_show_how_many_get_each_menu():
+    rare = np.random.default_rng(0).random((20, 2))
+    display = OffersDisplay(np.vstack([[[0, 1]] * 130, [[0, 0]] * 50, rare])).plot()
+    names = [text.get_text() for text in display.ax_.get_legend().get_texts()]
+    assert names == ["65% of people", "25% of people", "The other 10%", "Mean"]
+
+
+def test_a_learners_history_shows_realised_beside_forecast():
+    columns = {"value": 9, "realised_value": [1, 2], "forecast_value": [np.nan, 3]}
+    display = ValueCurveDisplay.from_history(pd.DataFrame({"round": [1, 2]} | columns))
+    assert [line.get_ydata()[-1] for line in display.lines_] == [2, 3]
+
+
+def test_legends_in_a_grid_stay_within_their_own_axes():
+    figure, axes = plt.subplots(2, 2, figsize=(9, 7))
+    for ax in axes.ravel():
+        OffersDisplay(np.eye(3), NAMES).plot(ax)
+    figure.canvas.draw()
+    for ax in axes.ravel():
+        assert ax.bbox.count_contains(ax.get_legend().get_window_extent().corners()) == 4
 
 
 def test_fitted_response_is_near_the_truth(fitted):
