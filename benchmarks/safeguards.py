@@ -124,6 +124,7 @@ SWITCHES = {
             "cannot_tell_gives",
         ),
         ("untried arms", "blind * model.blind", "0 * blind * model.blind", "never_treated_are"),
+        ("blur bound", "above, blur, blind", "above, 0 * blur, blind", "in_a_tie"),
         ("misfit bound", "if len(nearest) < 2", "if True", "log_contradicts"),
     ],
 }

@@ -3,8 +3,8 @@ Who should get a coupon, on a budget?
 =====================================
 
 Shoppers can fill a bigger basket to qualify for a coupon, whose cost differs from one to the next.
-The usual plan ranks them by effect per unit of cost until the money runs out. It must leave room for
-those who move up once they hear of it, and it gives those who qualify no reason to move.
+The usual plan ranks them by effect per unit of cost until the money runs out. It must leave room
+for those who move up once they hear of it, and it gives those who qualify no reason to move.
 """
 
 import matplotlib.pyplot as plt

@@ -3,8 +3,8 @@ How do I bring my own causal forest?
 ====================================
 
 You have fitted a ``CausalForestDML`` on a trial in which nobody had a reason to move, and you treat
-where its effect is positive. Freeze it, and the learner takes its effects as they are. It then learns
-from a pilot only how people respond, and how much of that is for show.
+where its effect is positive. Freeze it, and the learner takes its effects as they are. It then
+learns from a pilot only how people respond, and how much of that is for show.
 """
 
 import matplotlib.pyplot as plt

@@ -14,36 +14,29 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from ._core.constraints import Constraints
 from ._core.interfaces import Policy
 from ._core.params import check_params, snapshot
 from ._core.problem import Problem
 from ._core.sample import Sample
 from ._estimation.buffer import ReplayBuffer, remember
 from ._estimation.delay import without_early_outcomes
-from ._estimation.models import ModelChoice, check_arms, check_models
+from ._estimation.models import check_arms, check_models
 from ._estimation.monitoring import DriftWarning, shifted_features
 from ._fitted import EffectModel, behavior_model, cate_estimator
 from ._io.log import read_outcomes
 from ._io.plausibility import check_features, check_outcomes, is_remembered
 from ._io.records import check_costs
-from ._io.schema import Schema, check_order, fit_schema
+from ._io.schema import Schema, fit_schema
 from ._io.serving import PolicyMixin, fitted_attributes
-from ._io.table import Table
-from ._io.variables import check_no_times, variables_of
 from ._numerics.fitting import as_generator, constructor_params, new_seed, one_thread
 from ._outcome.econml import with_params
-from ._solvers.forms import Form
+from ._settings import FORM, READING, RULES, check_table, settings_of
 from ._solvers.state import LearnerState, Run, Settings, Solver
 from ._typing import Array
 from .evaluation._alignment import AlignedRows
 from .evaluation._scorer import score
 
 _NESTED = "cate_estimator__"
-_READING = ("manipulable", "levels", "cutpoints", "preprocessor")  # these shape the buffer
-_RULES = ("monotone", "binary_offers", "max_treated", "ineligible", "budget")
-_FORM = ("policy_class", "max_segments", "monotonic_cst")
-_TUNING = ("alpha", "learning_rate", "exploration", "warmup_rounds", "max_loss")
 _HISTORY = [
     "round",
     "n_samples",
@@ -135,17 +128,13 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         """
         check_is_fitted(self)
         with _LOCKS.setdefault(self, RLock()):
-            settings, buffer = (
-                _settings(self._checked(resume=True), self._schema),
-                self._state.buffer,
-            )
+            schema, state = self._schema, self._state
+            settings = settings_of(self._checked(resume=True), schema)
             ids, outcome, checked = read_outcomes(y)
-            check_outcomes(outcome, checked, buffer.sample)
-            buffer = buffer.with_outcomes(ids, outcome)
-            check_features(buffer.sample, self._schema.encoder.feature_names)
-            return self._solve(
-                self._schema, buffer, settings, self._seed_for(resume=True), self._state
-            )
+            check_outcomes(outcome, checked, state.buffer.sample)
+            buffer = state.buffer.with_outcomes(ids, outcome)
+            check_features(buffer.sample, schema.encoder.feature_names)
+            return self._solve(schema, buffer, settings, self._seed_for(resume=True), state)
 
     def effect(self, X: Any) -> Array:
         """Estimate what treating each person adds to their outcome, before its cost.
@@ -288,7 +277,7 @@ class BaseLearner(PolicyMixin, BaseEstimator):
 
     def _check_current(self, rules_only: bool = False) -> None:
         self._check_fitted()
-        if changed := self._changed([*_RULES, *_FORM] if rules_only else None):
+        if changed := self._changed([*RULES, *FORM] if rules_only else None):
             raise ValueError(
                 f"{', '.join(changed)} changed after this policy was learned, so the policy does "
                 "not follow it yet. Set it back, or call fit, partial_fit or update_outcomes first."
@@ -299,7 +288,7 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         params = self.get_params(deep=False)
         check_params(**params)
         check_models(params.get("behavior_model"), params["cate_estimator"])
-        if resume and (changed := self._changed([*_READING, "solver"])):
+        if resume and (changed := self._changed([*READING, "solver"])):
             raise ValueError(
                 f"{changed[0]} has changed since the last round. Set it back, or call fit on the "
                 "pooled log to start afresh."
@@ -313,10 +302,10 @@ class BaseLearner(PolicyMixin, BaseEstimator):
 
     def _start(self, X: Any, y: Any, sample_weight: Any, pooled: bool) -> Self:
         params, seed = self._checked(resume=False), self._seed_for(resume=False)
-        reading = {name: params[name] for name in _READING}
+        reading = {name: params[name] for name in READING}
         schema, table, log = fit_schema(X, y, **reading, sample_weight=sample_weight)
-        _check_table(table, schema, params, ordered=False)
-        settings, rng = _settings(params, schema), np.random.default_rng([seed, 0])
+        check_table(table, schema, params, ordered=False)
+        settings, rng = settings_of(params, schema), np.random.default_rng([seed, 0])
         buffer = _extended(None, schema.sample(table, log), None, settings.problem, rng)
         return self._solve(schema, buffer, settings, seed, None, pooled, fresh=True)
 
@@ -324,8 +313,8 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         params, seed = self._checked(resume=True), self._seed_for(resume=True)
         schema, earlier = self._schema, self._state.buffer
         table, log = schema.read_log(self._table(X), y, sample_weight)
-        _check_table(table, schema, params, ordered=not self._changed(["monotone"]))
-        settings, rng = _settings(params, schema), np.random.default_rng([seed, earlier.n_rounds])
+        check_table(table, schema, params, ordered=not self._changed(["monotone"]))
+        settings, rng = settings_of(params, schema), np.random.default_rng([seed, earlier.n_rounds])
         batch = schema.sample(table, log, earlier.sample)
         if is_remembered(batch, earlier.sample):
             return self._solve(schema, earlier, settings, seed, self._state)
@@ -337,7 +326,7 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         with one_thread():
             buffer = buffer.encoded(refitted.encoded, settings.problem.constraints, rng)
         check_features(buffer.sample, refitted.encoder.feature_names)
-        return self._solve(refitted, buffer, _settings(params, refitted), seed, None, pooled=True)
+        return self._solve(refitted, buffer, settings_of(params, refitted), seed, None, pooled=True)
 
     def _solve(
         self,
@@ -375,14 +364,6 @@ class BaseLearner(PolicyMixin, BaseEstimator):
         return self
 
 
-def _check_table(table: Table, schema: Schema, params: dict[str, Any], ordered: bool) -> None:
-    """Check what only some settings need; the levels may be known to be ``ordered``."""
-    if params.get("monotone") and params["levels"] is None and not ordered:
-        check_order(schema, table)
-    if params.get("policy_class", "network") != "network":
-        check_no_times(table, schema)
-
-
 def _extended(
     earlier: ReplayBuffer | None,
     batch: Sample,
@@ -410,19 +391,3 @@ def _warn(found: list[str], stacklevel: int) -> None:
     if found:
         message = f"Something has changed: {'; '.join(found)}. Check the data, and see history_."
         warnings.warn(message, DriftWarning, stacklevel=stacklevel)
-
-
-def _settings(params: dict[str, Any], schema: Schema) -> Settings:
-    """Sort the parameters; the baselines lack some of them."""
-    monotone, binary, *others = (params.get(name) for name in _RULES)
-    constraints = Constraints(schema.groups, bool(monotone), bool(binary), *others)
-    task = params.get("objective", "effect"), params["cost"], params["untreated_outcome"]
-    models = ModelChoice.of(schema, params.get("behavior_model"), params["cate_estimator"])
-    sizes = params.get("hidden_layer_sizes")
-    sizes = None if sizes is None else tuple(np.atleast_1d(sizes).tolist())
-    tuning = {name: params[name] for name in _TUNING if name in params}
-    problem = Problem(constraints, *task, params.get("ignorable_delay", False))
-    if (name := params.get("policy_class", "network")) != "network":
-        variables = variables_of(schema, params["monotonic_cst"])
-        tuning["form"] = Form(name, params["max_segments"], variables)
-    return Settings(problem, models, sizes, **tuning)

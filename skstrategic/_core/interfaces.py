@@ -48,6 +48,9 @@ class Response(Protocol):
     def smoothed(self, sharpness: float) -> Self:
         """Blur choices to at most this sharpness, since a sharp response has no gradient."""
 
+    def sharpened(self) -> Self:
+        """Remove any blur that is only the model's approximation."""
+
     def costlier(self) -> Self:
         """Raise the cost of moves that nobody was seen to make, which has no upper bound."""
 

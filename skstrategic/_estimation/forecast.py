@@ -87,4 +87,4 @@ class NoResponse:
         """Leave it as it is, since there are no choices."""
         return self
 
-    costlier = smoothed
+    sharpened = costlier = smoothed

@@ -8,14 +8,16 @@ from .forecast import Forecast
 _FEWEST_MOVED = 0.01  # as a share of people, for the share faked to mean anything
 
 
-def summary(offers: Array, forecast: Forecast, eligible: float) -> dict[str, float]:
+def summary(offers: Array, forecast: Forecast, costs: Array, eligible: float) -> dict[str, float]:
     """Describe offers to the people forecast, who stand for the share that is ``eligible``."""
     transitions, value = forecast.transitions(offers), forecast.values(offers).mean()
     if eligible < 1:
         value = eligible * value + (1 - eligible) * forecast.values(0 * offers).mean()
+    treated = (transitions.sum(axis=0) * offers).sum(axis=0)
     return {
         "value": value,
-        "share_treated": eligible * (transitions.sum(axis=0) * offers).sum(axis=0).mean(),
+        "share_treated": eligible * treated.mean(),
+        "spending": eligible * np.mean(treated * costs),
         "share_moved": eligible * (1 - transitions.trace().mean()),
         "faking_share": _faking_share(transitions, forecast.gain),
     }

@@ -123,9 +123,8 @@ class Schema:
         pooled = _fixed(table_of(remembered), self.column, self.preprocessor)
         categorical = fixed.declared_categorical() | {*old.text} - {*old.numeric.tolist()}
         new = fit_encoder(pooled, skip, remembered, categorical)
-        return (
-            replace(self, encoder=new) if lost - new.lost(fixed, skip) >= _WORTH_REFITTING else self
-        )
+        rescued = lost - new.lost(fixed, skip)
+        return replace(self, encoder=new) if rescued >= _WORTH_REFITTING else self
 
     def encoded(self, people: People) -> Array:
         """Give remembered people's features under this schema."""
@@ -239,9 +238,8 @@ def _kept(table: Table, log: Log, y: Any) -> Table:
             "Sort, filter and shuffle them together."
         )
     # A fresh index on either side says nothing; two that were reordered differently do.
-    if not any(
-        getattr(i, "is_monotonic_increasing", True) for i in (table.index, log_table(y).index)
-    ):
+    indexes = table.index, log_table(y).index
+    if not any(index is None or index.is_monotonic_increasing for index in indexes):
         table.check_aligned(y, "y")
     if log.kept.all():
         return table

@@ -112,9 +112,8 @@ class Table:
         if ours is None or not isinstance(theirs, pd.Index) or ours.equals(theirs):
             return
         shared = ours.isin(theirs)
-        unlabelled = theirs.equals(pd.RangeIndex(len(theirs))) and not (
-            ours.is_unique and all(shared)
-        )
+        permuted = ours.is_unique and shared.all()
+        unlabelled = theirs.equals(pd.RangeIndex(len(theirs))) and not permuted
         if not unlabelled and not ours[shared].equals(theirs[theirs.isin(ours)]):
             raise ValueError(
                 f"X and {name} are out of step: their indexes are in different orders. Align "

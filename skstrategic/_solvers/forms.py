@@ -53,3 +53,9 @@ class Form:
         fit = fit_tree if self.name == "tree" else fit_scorecard
         most = self.max_segments or _SEGMENTS[self.name]
         return fit(candidates, by_person, menus, constraints, most, _WORTH_A_LINE * stake)
+
+    def imitation(self, people: People, policy: MenuPolicy) -> ReadablePolicy:
+        """Find the page whose offers are nearest to a policy's."""
+        distances = np.abs(policy.menus[..., None] - policy.menus[:, None]).max(axis=0)
+        rewards = -distances[:, policy.picks(people)]
+        return self.fit(people, rewards, policy.menus, policy.constraints, 1.0)

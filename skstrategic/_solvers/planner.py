@@ -122,10 +122,8 @@ def _replan(previous: Plan | None, buffer: ReplayBuffer, settings: Settings, run
     objective = PessimisticObjective.of(
         model, overlap, pending, people, incumbent, varied, responding, rng
     )
-    limits, kept = (
-        settings.problem.limits(people, eligible),
-        _kept(previous, incumbent, settings, run),
-    )
+    limits = settings.problem.limits(people, eligible)
+    kept = _kept(previous, incumbent, settings, run)
     logged = _logged(model, sample, settings)
     selection = select(objective, incumbent, kept, logged, limits, settings, rng)
     evidence = sample.count(sample.off_policy & (sample.round >= model.since))
@@ -133,9 +131,8 @@ def _replan(previous: Plan | None, buffer: ReplayBuffer, settings: Settings, run
     policy, forecast = PublishedPolicy(selection.policy, lottery), model.forecast(people)
     if limits:
         policy = capped(policy, people, forecast, _stale_offers(model, buffer, people), limits, rng)
-    report = summary(policy.offers(people), forecast, eligible)
-    spent = forecast.treated(policy.offers(people)) * settings.problem.costs(people)
-    report["spending"], report["gradient_norm"] = eligible * spent.mean(), selection.gradient_norm
+    report = summary(policy.offers(people), forecast, model.problem.costs(people), eligible)
+    report["gradient_norm"] = selection.gradient_norm
     if delay.misleads(people.features):
         report["value"] = np.nan
     run.progress.update()
@@ -225,8 +222,6 @@ def _target_population(buffer: ReplayBuffer, settings: Settings) -> tuple[People
     eligible = settings.problem.constraints.eligible(buffer.population)
     people = buffer.population[eligible] if eligible.any() else buffer.population
     enough = _PEOPLE_PER_TERM * (1 + len(people.features)) ** 2
-    if (
-        settings.problem.constraints.budget is not None
-    ):  # costs can be skewed, so their mean needs all
+    if settings.problem.constraints.budget:  # costs can be skewed, so their mean needs everyone
         enough = len(people)
     return people[: min(enough, forecast_size(buffer.sample.n_levels))], float(eligible.mean())

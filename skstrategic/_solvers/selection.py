@@ -50,6 +50,7 @@ def select(
     """Plan on some people; judge the plan on others, and against any ``logged`` outcomes.
 
     A policy of the chosen class, if there is one, is ``kept`` unless another clearly beats it.
+    A first page must beat the one that is most like the incumbent.
     """
     held_out = len(objective) // _VALIDATION
     search, prices = _search(objective[held_out:], incumbent, limits, rng)
@@ -58,6 +59,8 @@ def select(
     rewards = training.gains(search.menus).cautious
     stake = _stake(objective[held_out:], search.menus, rewards.argmax(axis=0))
     fresh = _fitted(training, search, rewards, prices, stake, settings, rng)
+    if kept is None and settings.form.readable:
+        kept = settings.form.imitation(training.people, incumbent)
     policies = []
     for policy in (kept, fresh) if kept else (fresh,):
         picks = policy.picks(training.people)
@@ -65,6 +68,7 @@ def select(
         policies += [policy, policy.with_menus(tuned)]
     overrating = _overrating(policies, incumbent, logged) / objective.unit
     gain, worst = _verdicts(policies, validation) - overrating
+    gain = np.minimum(gain, worst) if settings.form.readable else gain  # a page changes when sure
     gain[-2:] -= settings.form.hurdle * stake
     allowed = settings.max_loss * stake
     best = max((i for i, least in enumerate(worst) if not i or least >= -allowed), key=gain.item)

@@ -26,6 +26,7 @@ class LatentClassLogit:
     Someone at ``s`` of type ``c`` aims at ``u`` with probability proportional to
     ``exp(sharpness * (felt(offer[u], offer[s]) - rates[c] * cost[s, u]))``. A share ``myopic``
     instead look one level ahead at a time, and each step fails with the chance ``failure``.
+    ``own_sharpness`` leaves out the blur that stands in for types between those listed.
     """
 
     start: Traced  # (K, n)
@@ -33,6 +34,7 @@ class LatentClassLogit:
     cost: Traced  # (K, K, 1)
     rates: Traced  # (n_types, 1)
     sharpness: Traced
+    own_sharpness: Traced
     elevation: Traced
     curvature: Traced
     saturation: Traced
@@ -52,6 +54,10 @@ class LatentClassLogit:
     def smoothed(self, sharpness: float) -> "LatentClassLogit":
         """Blur choices to at most this sharpness."""
         return replace(self, sharpness=np.minimum(self.sharpness, sharpness))
+
+    def sharpened(self) -> "LatentClassLogit":
+        """Remove the blur between types."""
+        return replace(self, sharpness=self.own_sharpness)
 
     def costlier(self) -> "LatentClassLogit":
         """Mark up the moves that nobody was seen to make."""

@@ -110,13 +110,15 @@ def logit_at(inputs: Inputs, costs: Costs, p: Parameters) -> LatentClassLogit:
     spread = ad.exp(ad.clip(p["spread"], None, 1.0))
     power = ad.sigmoid(p["skew"])  # of Box and Cox: 0 makes costs lognormal, 1 normal
     log_rates = ad.log(ad.clip(1 + power * spread * grid, _CHEAPEST_TYPE, None)) / power
-    blur = 1 / SHARPEST + ad.exp(-p["sharpness"]) + _GAP_BLUR * gap * spread * ad.exp(p["cost"])
+    own_blur = 1 / SHARPEST + ad.exp(-p["sharpness"])
+    blur = own_blur + _GAP_BLUR * gap * spread * ad.exp(p["cost"])
     return LatentClassLogit(
         start=ad.softmax(linear_start(inputs, p) + inputs.offset),
         shares=ad.concatenate(shares * (1 - never), never),
         cost=cost,
         rates=ad.exp(ad.concatenate(log_rates, _NEVER)),
         sharpness=1 / blur,
+        own_sharpness=1 / own_blur,
         elevation=ad.exp(p["elevation"]),
         curvature=ad.exp(p["curvature"]),
         saturation=ad.exp(p["saturation"]),

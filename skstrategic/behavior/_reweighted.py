@@ -63,6 +63,10 @@ class Reweighted:
         """Blur the logit."""
         return replace(self, logit=self.logit.smoothed(sharpness))
 
+    def sharpened(self) -> "Reweighted":
+        """Sharpen the logit."""
+        return replace(self, logit=self.logit.sharpened())
+
     def costlier(self) -> "Reweighted":
         """Mark up the logit's costs."""
         return replace(self, logit=self.logit.costlier())

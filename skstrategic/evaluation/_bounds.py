@@ -22,19 +22,20 @@ class Bounds(NamedTuple):
 
     below: Array
     above: Array
+    blur: Array  # signed
     blind: Array  # signed stakes on outcomes never measured; shape (K, n)
     unsupported: Array
 
     def __sub__(self, other: "Bounds") -> "Bounds":
         below, above = self.below + other.above, self.above + other.below
         unsupported = np.maximum(self.unsupported, other.unsupported)
-        return Bounds(below, above, self.blind - other.blind, unsupported)
+        return Bounds(below, above, self.blur - other.blur, self.blind - other.blind, unsupported)
 
     @property
     def margins(self) -> tuple[float, float]:
         """How far to widen an interval downwards and upwards."""
-        blind = np.abs(self.blind).sum(axis=0).mean()
-        return self.below.mean() + blind, self.above.mean() + blind
+        blind, blur = np.abs(self.blind).sum(axis=0).mean(), self.blur.mean()
+        return self.below.mean() + blind + max(-blur, 0), self.above.mean() + blind + max(blur, 0)
 
 
 def bounds(
@@ -55,7 +56,9 @@ def bounds(
         weight = offers * np.minimum(untreated + treated, 1)
     blind = best.transitions(offers).sum(axis=0) * weight
     unsupported = np.maximum(novelty, blind.sum(axis=0))
-    return Bounds(below, above, blind * model.blind_error(best), unsupported)
+    # Blur stands in for types between those listed, and sends some to levels that only tie.
+    blur = best.responding(best.response.sharpened()).values(offers) - value
+    return Bounds(below, above, blur, blind * model.blind_error(best), unsupported)
 
 
 def posterior_errors(

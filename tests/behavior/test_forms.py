@@ -36,7 +36,7 @@ def test_the_gradient_of_all_forms_together_is_exact():
     apart, weights = (1 - np.eye(4))[..., None], rng.normal(size=(4, 4, 6))
 
     def total(shown, shares, cost, rates, sharpness, *forms):
-        logit = LatentClassLogit(None, shares, cost * apart, rates, sharpness, ONE, ONE, *forms)
+        logit = LatentClassLogit(None, shares, cost * apart, rates, sharpness, 0, ONE, ONE, *forms)
         return (logit.moves(shown) * weights).sum()
 
     people = rng.random((4, 6)), rng.dirichlet(np.ones(3), 6).T

@@ -89,3 +89,10 @@ def test_doubt_about_how_many_fake_offsets_doubt_about_what_each_costs():
         TOP_ONLY, *population.deploy(USUAL_RULE, 3000, 1, explore=0.3)
     ).interval
     assert low < population.value(TOP_ONLY) < high < low + 0.48
+
+
+def test_the_interval_reaches_the_value_of_people_who_stay_put_in_a_tie():
+    """Under equal offers nobody moves, though the model's blur sends many down a cheap step."""
+    population = ladder(cost=0.3, cost_down=0.01, cost_spread=0.8, noise=0.1, n_reference=100_000)
+    low, high = policy_value(lambda X: 1, *population.deploy("pilot", 6000, 0)).interval
+    assert low < population.value([1, 1, 1]) < high
