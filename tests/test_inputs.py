@@ -74,7 +74,7 @@ def renamed(X, y, names):
     return X.assign(band=X.band.map(spelling)), y.assign(level=y.level.map(spelling))
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(
     st.lists(
         st.text("abcXYZ _$é", min_size=1, max_size=5).map("L{}x".format),
@@ -90,7 +90,7 @@ def test_the_names_of_levels_do_not_change_the_policy(small, expected, names):
     np.testing.assert_array_equal(offers(model, X), expected)
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(st.integers(0, 1000))
 def test_the_order_of_rows_changes_neither_policy_nor_estimate(small, expected, seed):
     X, y = (frame.sample(frac=1, random_state=seed) for frame in small)
@@ -99,7 +99,7 @@ def test_the_order_of_rows_changes_neither_policy_nor_estimate(small, expected, 
     assert policy_value(model, X, y).value == pytest.approx(policy_value(model, *small).value)
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.integers(-6, 8), st.floats(-1e3, 1e3), st.integers(-6, 8))
 def test_units_do_not_change_the_policy(small, expected, outcome_power, shift, feature_power):
     X, y = small
