@@ -321,8 +321,9 @@ class StrategicPolicyLearner(BaseLearner):
             treated is worth 1. Each comes as ``_before`` (the baseline), ``_after``,
             ``_difference`` and ``_ratio``, the last two with ``_low`` and ``_high``; the bare
             ``share_moved`` is after. With ``explore`` there are also the ``lottery_share``, the
-            ``lottery_cost`` per person, ``lottery_cost_high`` if untried arms turn out badly, and
-            the number of ``decisions_changed``.
+            ``lottery_cost`` per person, and the number of ``decisions_changed``.
+            ``lottery_cost_high`` supposes that untried arms fall short by their effect plus twice
+            the outcomes' spread. A loss of a kind that the log never saw can be larger.
         """
         check_params(explore=explore, confidence_level=confidence_level)
         table, schema, model = self._table(X), self._schema, self._value_model()

@@ -37,7 +37,7 @@ def test_algorithm_1_learns_from_a_pooled_log(world, pilot):
 def test_algorithm_1_refuses_what_it_cannot_do(pilot):
     with pytest.raises(ValueError, match="ChoiceMixture needs the default solver"):
         learner(solver="spg", behavior_model=ChoiceMixture()).partial_fit(*pilot)
-    with pytest.raises(ValueError, match="max_treated together with binary_offers"):
+    with pytest.raises(ValueError, match="max_treated or budget together with binary_offers"):
         learner(solver="spg", max_treated=0.3, binary_offers=True).partial_fit(*pilot)
 
 
