@@ -1,6 +1,7 @@
 """What every published offer must obey."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -8,6 +9,7 @@ from scipy.optimize import isotonic_regression
 from .._typing import Array, Column
 from .sample import People
 
+_Rows = TypeVar("_Rows", bound=People)
 _U_SHAPE = 0.6  # of the beta distribution of random offers, which then differ enough to move people
 
 
@@ -37,6 +39,11 @@ class Constraints:
         if self.ineligible is None:
             return np.ones(len(people), bool)
         return ~people.records.flags(self.ineligible)
+
+    def eligible_or_all(self, people: _Rows) -> _Rows:
+        """Keep those who may be treated, or everyone if that would leave nobody to learn from."""
+        eligible = self.eligible(people)
+        return people[eligible] if eligible.any() else people
 
     def project(self, offers: Array) -> Array:
         """Move offers of shape (K, n) to the nearest that have an allowed shape."""

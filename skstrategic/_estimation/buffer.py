@@ -82,8 +82,7 @@ class ReplayBuffer:
         people = self.population[: max(len(self.latest), _FEWEST_PEOPLE)]
         population = replace(people, features=encode(people)).detached()
         new = replace(self, sample=sample, population=population)
-        rows = new.round(self.n_rounds - 1, 2 * _POPULATION)
-        rows = rows[eligible] if (eligible := constraints.eligible(rows)).any() else rows
+        rows = constraints.eligible_or_all(new.round(self.n_rounds - 1, 2 * _POPULATION))
         incumbent = copy_policy(replace(rows, offers=rows.published[0]), constraints, rng)
         return replace(new, policies=[incumbent])
 

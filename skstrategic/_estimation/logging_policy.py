@@ -64,9 +64,9 @@ def with_published(
         rows, so_far = sample.round == number, np.flatnonzero(sample.round <= number)
         recent = so_far[np.argsort(-sample.round[so_far], kind="stable")]
         recent = recent[: np.clip(rows.sum(), _FEWEST_ROWS, _MOST_ROWS)]
-        recent = recent[eligible[recent]] if eligible[recent].any() else recent
+        shown = constraints.eligible_or_all(sample[recent])
         known = [*([ours] if ours else []), *policies]
-        policies = [_in_force(sample[recent], known, constraints, rng), *policies[:AGES]]
+        policies = [_in_force(shown, known, constraints, rng), *policies[:AGES]]
         is_copy = all(policies[0] is not policy for policy in known)
         rows = np.flatnonzero(rows)
         for at in (rows[some] for some in gen_batches(len(rows), _BATCH)):

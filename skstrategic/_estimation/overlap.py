@@ -55,9 +55,7 @@ def fit_overlap(
     rows: Sample, since: tuple[int, int], problem: Problem, rng: np.random.Generator
 ) -> Overlap:
     """Find where the arms can be compared, by each arm's outcomes ``since`` a round."""
-    rows = rows[:_MOST_ROWS]
-    if (eligible := problem.constraints.eligible(rows)).any():
-        rows = rows[eligible]
+    rows = problem.constraints.eligible_or_all(rows[:_MOST_ROWS])
     counts = rows.observed_since(since)
     least = np.full((2, rows.n_levels, 1), -np.inf)
     arms = {arm: rows.treatment == arm for arm in range(problem.baseline_known, 2)}
