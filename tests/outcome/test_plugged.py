@@ -112,6 +112,9 @@ def test_a_lambda_featurizer_works_round_after_round(world, pilot, tmp_path):
 @pytest.mark.filterwarnings("ignore:.*penalty")
 @pytest.mark.parametrize("kind", [orf.DROrthoForest, orf.DMLOrthoForest])
 def test_ortho_forests_get_the_logged_propensities(kind):
+    # EconML's orthogonal forests draw from NumPy's global state, whatever their random_state.
+    np.random.seed(0)  # noqa: NPY002
+
     def jagged(X):
         return np.sin(50 * X.age) > 0
 
