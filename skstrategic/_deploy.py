@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._core.constraints import Constraints
 from ._core.params import check_params
 from ._io.adapter import Answer, ask_policy, our_policy
 from ._io.draws import draws, fixed_seed, row_names
@@ -223,14 +222,14 @@ def make_log(
     y = _log(
         table, answer, treatment if treated is None else _is(treatment, treated), outcome, round, id
     )
-    log = read_log(y, answer.levels.labels)
+    log = read_log(y, answer.movable.levels.labels)
     return y.assign(treatment=log.treatment.astype(int), outcome=log.outcome)
 
 
 def _names(X: Any, answer: Answer, round: Any, id: Any) -> list[str]:
     table = Table(X)
     round, id = (v if v is None else table.per_row(v, n) for n, v in (("round", round), ("id", id)))
-    return row_names(answer.table, answer.positions, round, id)
+    return row_names(answer.table, answer.movable.positions, round, id)
 
 
 def _drawn_offers(ours: Any, answer: Answer, explore: float | str, seed: int, lots: Array) -> Array:
@@ -242,7 +241,7 @@ def _drawn_offers(ours: Any, answer: Answer, explore: float | str, seed: int, lo
                 "For another policy, give the share of people, such as explore=0.2."
             )
         return ours._drawn_offers(answer.table, lots)[ours._schema.firsts]
-    rules = ours._policy.constraints if ours else Constraints(np.arange(len(answer.offers)))
+    rules = ours._policy.constraints if ours else answer.movable.free
     room = getattr(ours._policy, "pilot_share", 1) if ours else 1
     lottery = pilot(rules, explore, room, as_generator(seed, "pilot"))
     return answer.eligible * lottery.applied(answer.offers, np.zeros(len(lots), int), lots)
@@ -252,12 +251,15 @@ def _log(
     table: Table, answer: Answer, treatment: Array, outcome: Any, round: Any, id: Any
 ) -> pd.DataFrame:
     columns = {
-        "level": pd.api.extensions.take(answer.levels.labels, answer.level, allow_fill=True),
+        "level": pd.api.extensions.take(
+            answer.movable.levels.labels, answer.level, allow_fill=True
+        ),
         "treatment": treatment.astype(int) if treatment.dtype == bool else treatment,
         "outcome": table.per_row(outcome, "outcome"),
     }
     columns |= {
-        f"{OFFER}{label}": offer for label, offer in zip(answer.levels.labels, answer.offers)
+        f"{OFFER}{label}": offer
+        for label, offer in zip(answer.movable.levels.labels, answer.offers)
     }
     for name, values in (("round", round), ("id", id)):
         if values is not None:

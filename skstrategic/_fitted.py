@@ -25,7 +25,7 @@ class EffectModel:
     def effect(self, X: Any) -> Array:
         """Estimate what treating each person adds to their outcome."""
         table = self._schema.table(X)
-        level = self._schema.column.read(table)
+        level = self._schema.movable.read(table)
         parts = [
             at_level(self._outcome.predict(people).effect.non_mover, level[rows])
             for rows, people in self._schema.batches(table)
@@ -36,7 +36,7 @@ class EffectModel:
         """Give the lower and upper ends of an interval around each effect."""
         check_params(confidence_level=confidence_level)
         table = self._schema.table(X)
-        level = self._schema.column.read(table)
+        level = self._schema.movable.read(table)
         parts = [
             self._outcome.effect_interval(people, level[rows], confidence_level)
             for rows, people in self._schema.batches(table)
@@ -51,7 +51,7 @@ class EffectModel:
         table = self._schema.table(X)
         if not isinstance(self._outcome, EconMLOutcome) or self._outcome.fitted is None:
             return X
-        features, level = self._schema.people(table).features, self._schema.column.read(table)
+        features, level = self._schema.people(table).features, self._schema.movable.read(table)
         return self._outcome.fitted.inputs(features, level)
 
 
@@ -76,7 +76,7 @@ def behavior_model(schema: Schema, behavior: Any) -> Any:
 
 def predict_reports(schema: Schema, response: ResponseModel, X: Any, offers: Any) -> Array:
     """Give each person's probability of reporting each of the policy's levels."""
-    return schema.summed(response.reports(*_offers_and_features(schema, X, offers))).T
+    return schema.movable.free.summed(response.reports(*_offers_and_features(schema, X, offers))).T
 
 
 def classifier_inputs(schema: Schema, classifier: Any, X: Any, offers: Any) -> Array:

@@ -329,7 +329,9 @@ class StrategicPolicyLearner(BaseLearner):
         table, schema, model = self._table(X), self._schema, self._value_model()
         people, groups = schema.people(table), groups_of(table, by)
         offers = self._baseline_offers(baseline, table, people), self._offers(table)
-        comparison = Comparison(people, schema.column.read(table), *offers, np.ones_like(offers[1]))
+        comparison = Comparison(
+            people, schema.movable.read(table), *offers, np.ones_like(offers[1])
+        )
         overlap = self._state.overlap if isinstance(self._state, Plan) else None
         with one_thread():
             found = impact_table(model, overlap, comparison, groups, confidence_level, self._seed)
@@ -345,7 +347,7 @@ class StrategicPolicyLearner(BaseLearner):
             return self._state.buffer.policies[0].offers(people) * self._eligible(table)
         if (ours := our_policy(baseline)) is not None:
             return ours._offers(as_it_sees(baseline, table.data))[matching(ours._schema, schema)]
-        return try_levels(baseline, table, schema.column, len(schema.groups))
+        return try_levels(baseline, table, schema.movable)
 
     def _lottery(self, explore: float | str, people: People) -> tuple[Lottery, Array]:
         """Give a lottery over the logged levels, and each person's row of its chances."""

@@ -1,12 +1,15 @@
 """What every published offer must obey."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from .._numerics.arrays import one_hot
 from .._typing import Array, Column
+from .grid import Grid
 from .sample import People
 
 _Rows = TypeVar("_Rows", bound=People)
@@ -15,7 +18,11 @@ _U_SHAPE = 0.6  # of the beta distribution of random offers, which then differ e
 
 @dataclass(frozen=True)
 class Constraints:
-    """Constraints on offers. ``groups`` numbers the logged levels that must share an offer."""
+    """Constraints on offers. ``groups`` numbers the logged levels that must share an offer.
+
+    With several movable columns, the groups form a grid of this ``shape``. Offers that people
+    read will be rounded to whole multiples of ``rounding``.
+    """
 
     groups: Array
     monotone: bool = False
@@ -23,6 +30,13 @@ class Constraints:
     max_treated: float | None = None
     ineligible: Column | None = None
     budget: float | None = None
+    shape: tuple[int, ...] = ()
+    rounding: float = 0.0
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The grid of the groups."""
+        return Grid(self.shape or (int(self.groups[-1]) + 1,))
 
     @property
     def limited(self) -> bool:
@@ -32,7 +46,11 @@ class Constraints:
     @property
     def firsts(self) -> Array:
         """The first logged level of each group."""
-        return np.flatnonzero(np.diff(self.groups, prepend=-1))
+        return np.unique(self.groups, return_index=True)[1]
+
+    def summed(self, table: Array) -> Array:
+        """Add up a table of the logged levels, (K, ...), within each group."""
+        return one_hot(self.groups, len(self.grid)) @ table
 
     def eligible(self, people: People) -> Array:
         """Mark the people who may be treated."""
@@ -49,7 +67,7 @@ class Constraints:
         """Move offers of shape (K, n) to the nearest that have an allowed shape."""
         offers, sizes = np.clip(offers, 0, 1), np.bincount(self.groups)
         if merged := len(sizes) < len(self.groups):
-            offers = np.add.reduceat(offers, self.firsts) / sizes[:, None]
+            offers = self.summed(offers) / sizes[:, None]
         if self.monotone:
             offers = self._rising(offers, sizes)
         offers = offers[self.groups] if merged else offers
@@ -59,12 +77,20 @@ class Constraints:
         """Draw offers that teach: mostly far apart, and half the time rising with the level."""
         offers = rng.beta(_U_SHAPE, _U_SHAPE, (self.groups[-1] + 1, n))
         rising = rng.random(n) < (1 if self.monotone else 0.5)
-        offers[:, rising] = np.sort(offers[:, rising], axis=0)
+        for line in self.grid.lines:
+            offers[line] = np.where(rising, np.sort(offers[line], axis=0), offers[line])
         return self.project(offers[self.groups])
 
     def _rising(self, offers: Array, sizes: Array) -> Array:
-        """Fit everyone's isotonic regression in one call, each lifted clear of the one before."""
-        lift = 2.0 * np.arange(offers.shape[1])
-        chain = (offers + lift).T.ravel()
-        fitted = isotonic_regression(chain, weights=np.tile(sizes, len(lift))).x
-        return np.clip(fitted.reshape(len(lift), -1).T - lift, 0, 1)
+        """Take each column in turn; isotonic regression keeps the order along the others."""
+        for line in self.grid.lines:
+            fitted = _isotonic(offers[line].reshape(len(line), -1), sizes[line[:, 0]])
+            offers[line] = fitted.reshape(*line.shape, -1)
+        return self.grid.running_max(offers)  # against rounding
+
+
+def _isotonic(offers: Array, weight: Array) -> Array:
+    """Fit everyone's isotonic regression in one call, each lifted clear of the one before."""
+    lift = 2.0 * np.arange(offers.shape[1])
+    fitted = isotonic_regression((offers + lift).T.ravel(), weights=np.tile(weight, len(lift))).x
+    return np.clip(fitted.reshape(len(lift), -1).T - lift, 0, 1)

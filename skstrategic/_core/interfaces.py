@@ -18,41 +18,66 @@ from .sample import People, Sample
 
 LAPSE = 1e-4  # the least probability of any report, so that no single row rules a fit
 SHARPEST = 240.0  # the largest factor on utilities: sharper choices would overflow
+_INERTIA = 1e-6  # above the rounding of an offer in float32
 _SURELY_STAYED = 0.92  # a slighter chance of having moved is mostly blur, which outcomes belie
 _BATCH_OFFERS, _SMALLEST_BATCH = 10_000, 256  # to fit the processor's cache
 
 
-class Response(Protocol):
+def with_inertia(cost: Array) -> Array:
+    """Charge a trifle more for every move, so that a tie goes to staying, or to the cheaper one."""
+    return cost + _INERTIA * (cost + 1 - np.eye(len(cost)))
+
+
+class Pool(NamedTuple):
+    """A few stand-ins, whose values under any menus add up to those of many people.
+
+    ``members`` marks each one's menu, (M, p). Its rewards are the people's, times their chance of
+    each start, summed with these ``weights``, (p, n).
+    """
+
+    response: "Response"
+    members: Array
+    weights: Array
+
+
+class Response(ABC):
     """How some given people respond to any offers."""
 
-    @property
-    def start(self) -> Array:
-        """The probability of starting at each level; shape (K, n)."""
+    start: Array  # (K, n): the probability of starting at each level
+    move_cost: Array  # (s, u): the rise in the offer that a typical person needs for each move
+    slow = False  # whether it takes too long to be asked about every menu for many people
+    exact = False  # whether all take their best level at ``move_cost``, which leaves no gradient
 
-    @property
-    def move_cost(self) -> Array:
-        """The rise in the offer that a typical person needs for each move; shape (s, u)."""
-
-    @property
-    def slow(self) -> bool:
-        """Whether it takes too long to be asked about every menu for many people."""
-
+    @abstractmethod
     def __getitem__(self, rows: Array | slice) -> Self: ...
 
+    @abstractmethod
     def transitions(self, offers: Traced) -> Traced:
         """Give P(start, report) under offers (K, n), differentiably; shape (s, u, n)."""
 
+    @abstractmethod
     def menu_values(self, menus: Array, gain: Array, baseline: Array | None) -> Array:
         """Give ``expected_value`` for each of the menus (K, m) and each person; shape (m, n)."""
 
+    def assigned(self, menus: Traced, members: Array) -> Traced:
+        """Give the transitions of people who each get the menu that ``members`` marks, (m, n)."""
+        return self.transitions(menus @ members)
+
+    def pooled(self, members: Array) -> Pool | None:
+        """Find stand-ins for the people who get each menu, if the response allows that."""
+        return None
+
     def smoothed(self, sharpness: float) -> Self:
         """Blur choices to at most this sharpness, since a sharp response has no gradient."""
+        return self
 
     def sharpened(self) -> Self:
         """Remove any blur that is only the model's approximation."""
+        return self
 
     def costlier(self) -> Self:
         """Raise the cost of moves that nobody was seen to make, which has no upper bound."""
+        return self
 
 
 class ResponseDraw(NamedTuple):
@@ -132,6 +157,10 @@ class OutcomeModel(Protocol):
     @property
     def scale(self) -> float:
         """The spread of the logged outcomes."""
+
+    @property
+    def faking(self) -> Array:
+        """For each movable column, the share of the effect's rise that movers do not gain."""
 
     @property
     def since(self) -> tuple[int, int]:

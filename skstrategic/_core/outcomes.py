@@ -1,11 +1,13 @@
 """Mean outcomes for every starting level and reported level."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .._numerics.arrays import at_level
 from .._typing import Array
+from .grid import Grid
 from .sample import Sample
 
 
@@ -21,10 +23,13 @@ class MeanOutcome(NamedTuple):
     start_effect: Array  # (K, n)
     moved: float
 
-    def table(self) -> Array:
-        """Spell out every start and report; shape (s, u, n)."""
-        moved = self.moved * (1 - np.eye(len(self.non_mover)))[..., None]
-        return (self.non_mover - self.start_effect) + self.start_effect[:, None] + moved
+    def table(self, less: Array | float = 0.0) -> Array:
+        """Spell out every start and report, ``less`` an amount for each person; (s, u, n)."""
+        table = (self.non_mover - self.start_effect + self.moved - less) + self.start_effect[
+            :, None
+        ]
+        table[np.diag_indices(len(table))] = self.non_mover - less
+        return table
 
     def at(self, level: Array, start: Array) -> Array:
         """Give each person's mean, from their report and their start posterior, (K, n)."""
@@ -39,13 +44,15 @@ class Outcomes(NamedTuple):
     baseline: MeanOutcome
     effect: MeanOutcome
 
-    def rescaled(self, ratio: float) -> "Outcomes":
-        """Scale what people owe to their start."""
-        return Outcomes(*(MeanOutcome(a, ratio * b, ratio * moved) for a, b, moved in self))
+    def rescaled(self, grid: Grid, ratios: Array) -> "Outcomes":
+        """Scale what people owe to their start in each column."""
+        blend = grid.blend(ratios)
+        return Outcomes(*(MeanOutcome(a, blend @ b, ratios.mean() * moved) for a, b, moved in self))
 
-    def faked(self, share: float) -> "Outcomes":
-        """Suppose that this share of every move is faked."""
-        return Outcomes(*(MeanOutcome(part.non_mover, share * part.non_mover, 0) for part in self))
+    def faked(self, grid: Grid, shares: Sequence[float] | float) -> "Outcomes":
+        """Suppose that this share of every move is faked, or in each column its own."""
+        blend = grid.blend(shares)
+        return Outcomes(*(MeanOutcome(part.non_mover, blend @ part.non_mover, 0) for part in self))
 
     def at(self, sample: Sample, start: Array) -> Array:
         """Give each logged person's mean outcome, in the arm that they were in."""

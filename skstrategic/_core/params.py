@@ -1,6 +1,6 @@
 """Check the user's settings before any work starts, and notice when they change."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from functools import partial
 from inspect import isclass, isroutine
 from numbers import Integral, Real
@@ -53,18 +53,33 @@ def _optional(check: Check) -> Check:
     return lambda name, value: None if value is None else check(name, value)
 
 
+def _each(check: Check) -> Check:
+    """Allow a list too, of a value for each movable column."""
+
+    def check_all(name: str, value: Any) -> None:
+        for each in value if _is_flat(value) else [value]:
+            check(name, each)
+
+    return check_all
+
+
+def _is_list(x: Any) -> bool:
+    return np.iterable(x) and hasattr(x, "__len__") and not isinstance(x, str | Set | Mapping)
+
+
+def _is_flat(x: Any) -> bool:
+    return _is_list(x) and not any(map(_is_list, x))
+
+
 def _are_sizes(x: Any) -> bool:
     return np.ndim(x) <= 1 and all(isinstance(n, Integral) and int(n) > 0 for n in np.atleast_1d(x))
 
 
 _FLAG = _such_that(lambda x: isinstance(x, bool | np.bool_), "True or False")
 _COLUMN = _such_that(lambda x: isinstance(x, str | Integral | None), "a column's name or position")
-_LIST = _such_that(lambda x: x is None or np.ndim(x) == 1, "a list, or None")
+_LIST = _such_that(lambda x: x is None or _is_flat(x), "a list, or None")
 _CHECKS: dict[str, Check] = {
-    "manipulable": _COLUMN,
     "ineligible": _COLUMN,
-    "levels": _LIST,
-    "cutpoints": _LIST,
     "preprocessor": _optional(_such_that(lambda x: hasattr(x, "transform"), "a transformer")),
     "solver": partial(check_option, options=("plan", "spg")),
     "hidden_layer_sizes": _optional(_such_that(_are_sizes, "a tuple of positive integers")),
@@ -76,7 +91,7 @@ _CHECKS: dict[str, Check] = {
         lambda x: x == "auto" if isinstance(x, str) else isinstance(x, Real) and 0 <= float(x) <= 1,
         "'auto', or a share from 0 to 1",
     ),
-    "faking": partial(check_number, low=0, high=1),
+    "faking": _each(partial(check_number, low=0, high=1)),
     "warmup_rounds": _optional(partial(check_count, minimum=0)),
     "objective": partial(check_option, options=("effect", "outcome")),
     "cost": lambda name, value: None if isinstance(value, str) else check_number(name, value),
@@ -100,8 +115,32 @@ def check_params(**params: Any) -> None:
     for name, value in params.items():
         if name in _CHECKS:
             _CHECKS[name](name, value)
-    if params.get("levels") is not None and params.get("cutpoints") is not None:
-        raise ValueError("Pass levels= or cutpoints=, not both: bands are always levels 0..K-1.")
+    for column, levels, cutpoints in by_column(
+        *map(params.get, ("manipulable", "levels", "cutpoints"))
+    ):
+        _COLUMN("manipulable", column)
+        _LIST("levels", levels)
+        _LIST("cutpoints", cutpoints)
+        if levels is not None and cutpoints is not None:
+            raise ValueError(
+                "Pass levels= or cutpoints=, not both: bands are always levels 0..K-1."
+            )
+
+
+def by_column(manipulable: Any, levels: Any, cutpoints: Any) -> list[tuple[Any, Any, Any]]:
+    """Give these three settings for each movable column in turn."""
+    if not _is_list(manipulable) or not len(manipulable):
+        return [(manipulable, levels, cutpoints)]
+    nothing = [None] * len(manipulable)
+    levels, cutpoints = (nothing if each is None else each for each in (levels, cutpoints))
+    for name, given in (("levels", levels), ("cutpoints", cutpoints)):
+        _such_that(
+            lambda x: (
+                _is_list(x) and len(x) == len(nothing) and all(e is None or _is_list(e) for e in x)
+            ),
+            f"a list, or None, for each of the {len(nothing)} movable columns",
+        )(name, given)
+    return list(zip(manipulable, levels, cutpoints))
 
 
 def snapshot(value: Any) -> Any:

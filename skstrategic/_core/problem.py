@@ -1,6 +1,6 @@
 """The task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -37,7 +37,7 @@ class Problem:
     cost: float | str = 0.0
     untreated_outcome: float | None = None
     ignorable_delay: bool = False  # whether an outcome's delay says nothing of the outcome
-    faking: float | None = None  # a share to suppose, in place of the one learned
+    faking: Sequence[float] | float | None = None  # shares to suppose, in place of those learned
 
     @property
     def n_levels(self) -> int:

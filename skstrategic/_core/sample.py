@@ -7,6 +7,7 @@ import numpy as np
 
 from .._numerics.arrays import at_level, fingerprint, take, uniform
 from .._typing import Array, Column
+from .grid import Grid
 from .variables import Variable
 
 AGES = 3  # the earlier policies on which people may still act; the last stands for all before
@@ -18,6 +19,10 @@ _MOST_TWINS = 12  # more rows with the same features are a kind of person, not o
 
 class Records(Protocol):
     """Some people's rows of the user's own X. Only the boundary knows what they look like."""
+
+    @property
+    def grid(self) -> Grid:
+        """How the logged levels combine those of the movable columns."""
 
     def __getitem__(self, rows: Array | slice) -> Self: ...
 
@@ -57,6 +62,11 @@ class People:
     def __add__(self, other: Self) -> Self:
         arrays = (np.concatenate(pair, axis=-1) for pair in zip(self._arrays(), other._arrays()))
         return type(self)(self.records + other.records, *arrays)
+
+    @property
+    def grid(self) -> Grid:
+        """How the logged levels combine those of the movable columns."""
+        return self.records.grid
 
     def detached(self) -> Self:
         """Copy these people for keeping, so that they hold on to nobody else."""

@@ -38,6 +38,23 @@ class Forecast:
         """Give each person's value under their own offers."""
         return expected_value(self.transitions(offers), offers, self.gain, self.baseline)
 
+    def assigned_values(self, menus: Traced, members: Array) -> Traced:
+        """Give the value of people who each get the menu that ``members`` marks, (m, n)."""
+        transitions = self.response.assigned(menus, members)
+        return expected_value(transitions, menus @ members, self.gain, self.baseline)
+
+    def pooled(self, members: Array) -> tuple["Forecast", Array]:
+        """Put a few stand-ins in the place of the people who get each menu, where that is exact."""
+        if (pool := self.response.pooled(members)) is None:
+            return self, members
+
+        def total(table: Array) -> Array:
+            start = self.response.start[:, None].astype(table.dtype)
+            return np.tensordot(start * table, pool.weights.astype(table.dtype), (2, 1))
+
+        baseline = None if self.baseline is None else total(self.baseline)
+        return Forecast(pool.response, total(self.gain), baseline), pool.members
+
     def treated(self, offers: Array) -> Array:
         """Give each person's probability of being treated."""
         return ad.inner(self.transitions(offers).sum(axis=0), offers)
@@ -64,12 +81,11 @@ class Forecast:
 
 
 @dataclass(frozen=True)
-class NoResponse:
-    """The ``Response`` of people who stay where they start."""
+class NoResponse(Response):
+    """People who stay where they start."""
 
     start: Array
     move_cost: Array
-    slow = False
 
     def __getitem__(self, rows: Array | slice) -> "NoResponse":
         return replace(self, start=take(self.start, rows))
@@ -82,9 +98,3 @@ class NoResponse:
         """Value every menu for every person; shape (n_menus, n)."""
         untreated = 0 if baseline is None else (self.start * baseline.diagonal().T).sum(axis=0)
         return menus.T @ (self.start * gain.diagonal().T) + untreated
-
-    def smoothed(self, sharpness: float = 0) -> "NoResponse":
-        """Leave it as it is, since there are no choices."""
-        return self
-
-    sharpened = costlier = smoothed

@@ -10,7 +10,7 @@ from .._core.interfaces import LAPSE, OutcomeModel, Response, ResponseModel
 from .._core.outcomes import Outcomes
 from .._core.problem import Problem
 from .._core.sample import People, Sample
-from .._numerics.arrays import one_hot, ramp
+from .._numerics.arrays import one_hot
 from .._typing import Array
 from .forecast import Forecast
 
@@ -81,7 +81,7 @@ class ValueModel:
         responses, logged = zip(*self.response.draws(people.features, self.kept, n_pairs, rng))
         outcomes, costs = self.outcome.draws(people, n_pairs, rng), self.problem.costs(people)
         draws = [
-            self._forecast(response, drawn.rescaled(ratio), costs)
+            self._forecast(response, drawn.rescaled(people.grid, ratio), costs)
             for response, drawn, ratio in zip(responses, outcomes, self._refits(logged))
         ]
         return draws[0].responding(self.response.predict(people.features)), draws
@@ -91,21 +91,20 @@ class ValueModel:
         return np.abs(forecast.gain).max(axis=0) + _BLIND_SPREADS * self.outcome.scale
 
     def _forecast(self, response: Response, outcomes: Outcomes, costs: Array) -> Forecast:
-        if (share := self.problem.faking) is not None:
-            outcomes = outcomes.faked(share)
+        if (shares := self.problem.faking) is not None:
+            outcomes = outcomes.faked(self.kept.grid, shares)
         baseline = outcomes.baseline.table() if self.problem.counts_baseline else None
-        gain = outcomes.effect.table() - costs
-        return Forecast(response, gain, baseline)
+        return Forecast(response, outcomes.effect.table(costs), baseline)
 
     def _refits(self, logged: Sequence[Array]) -> Array:
-        """Say how the loss per faker would be refitted under each response.
+        """Say how the loss per faker in each column would be refitted under each response.
 
         Outcomes measure the loss in all: with more fakers, each must have cost less.
         """
-        kept, steps, falls = self.kept, ramp(self.problem.n_levels), []
+        kept, steps, falls = self.kept, self.kept.grid.ramps, []
         for joint in logged:
-            start = joint + LAPSE * one_hot(kept.level, len(steps))
-            falls.append(steps @ start / start.sum(axis=0) - steps[kept.level])
+            start = joint + LAPSE * one_hot(kept.level, kept.n_levels)
+            falls.append(steps @ start / start.sum(axis=0) - steps[:, kept.level])
         products = kept.mean(np.array(falls) * falls[0]) + _FEW_MOVERS
         return products[0] / np.maximum(products, products[0] / _MOST_RATIO)
 

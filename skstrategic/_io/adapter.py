@@ -3,63 +3,54 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._core.params import check_params
-from .._typing import Array, Column
-from .bands import BandColumn, band_column
-from .levels import Levels, are_consecutive, check_level_count, key, look_up
+from .._core.params import by_column, check_params
+from .._typing import Array
+from .levels import Levels, key, look_up
 from .log import OFFER, check_offers, infer_levels
-from .manipulable import LevelColumn, labelled_column
+from .movable import Movable, separated, stated_columns
 from .serving import PolicyMixin
-from .table import Table, is_missing, preview
+from .table import Table, preview
 
 
 class Answer(NamedTuple):
     """A policy's offers to some people, of shape (K, n), and where those people are.
 
-    ``table`` is X as the policy sees it, in which the level is at ``positions``. An
+    ``table`` is X as the policy sees it, with these ``movable`` columns. An
     ineligible person's level may be unknown, which is -1.
     """
 
-    levels: Levels
+    movable: Movable
     level: Array
     offers: Array
     eligible: Array
     table: Table
-    positions: list[int]
 
 
 def ask_policy(
-    policy: Any, X: Any, manipulable: Column | None, levels: Any, cutpoints: Any, shown: Any = None
+    policy: Any, X: Any, manipulable: Any, levels: Any, cutpoints: Any, shown: Any = None
 ) -> Answer:
     """Read people's levels, and take the offers they were ``shown`` or else the policy's."""
     check_params(manipulable=manipulable, levels=levels, cutpoints=cutpoints)
     if (ours := our_policy(policy)) is not None:
-        table, schema = as_it_sees(policy, X), ours._schema
-        eligible, named = ours._eligible(table), schema.levels
-        level = np.append(schema.groups, -1)[schema.column.read(table, ~eligible)]
-        offers = (
-            ours._offers(table)[schema.firsts]
-            if shown is None
-            else read_offers(shown, table, named)
+        table, movable = as_it_sees(policy, X), ours._schema.movable
+        eligible = ours._eligible(table)
+    else:
+        table, stated = Table(X), by_column(manipulable, levels, cutpoints)
+        movable, eligible = (
+            stated_columns(table, stated, _hints(shown, len(stated))),
+            np.ones(table.n_rows, bool),
         )
-        return Answer(named, level, offers, eligible, table, schema.column.positions)
-    table, given = Table(X), Table(shown, "offers") if np.ndim(shown) == 2 else None
-    if levels is None and given and _names_levels(given):
-        levels = infer_levels(_suffixes(given), np.array([]))
-    column, named = _manipulable_column(
-        table, manipulable, levels, cutpoints, given.n_columns if given else None
-    )
-    level = column.read(table)
-    offers = (
-        try_levels(policy, table, column, len(named))
-        if shown is None
-        else read_offers(shown, table, named)
-    )
-    return Answer(named, level, offers, np.ones(table.n_rows, bool), table, column.positions)
+    level = np.append(movable.free.groups, -1)[movable.read(table, ~eligible)]
+    if shown is not None:
+        offers = read_offers(shown, table, movable.levels)
+    else:
+        offers = (
+            ours._offers(table)[movable.free.firsts] if ours else try_levels(policy, table, movable)
+        )
+    return Answer(movable, level, offers, eligible, table)
 
 
 def read_offers(offers: Any, people: Table, levels: Levels) -> Array:
@@ -109,32 +100,10 @@ def as_it_sees(policy: Any, X: Any) -> Table:
     return policy._table(X)
 
 
-def try_levels(policy: Any, table: Table, column: LevelColumn | BandColumn, n_levels: int) -> Array:
+def try_levels(policy: Any, table: Table, movable: Movable) -> Array:
     """Put everyone at each level in turn and ask the policy; shape (K, n)."""
-    return np.array(
-        [ask_model(policy, column.write(table, k), table.n_rows) for k in range(n_levels)]
-    )
-
-
-def _manipulable_column(
-    table: Table,
-    manipulable: Column | None,
-    levels: Any,
-    cutpoints: Any,
-    n_levels: int | None = None,
-) -> tuple[LevelColumn | BandColumn, Levels]:
-    """Describe the movable column from the user's words, without a log to go by."""
-    if cutpoints is not None:
-        column = band_column(table, manipulable, cutpoints)
-        return column, Levels(range(len(column.edges) + 1))
-    if manipulable is None:
-        raise ValueError(
-            "Only a fitted learner knows which column people can move. Name it with "
-            "manipulable=, and give its levels= or cutpoints=."
-        )
-    if levels is None:
-        levels = _levels_in(table, table.position(manipulable, "manipulable"), n_levels)
-    return labelled_column(table, manipulable, levels)
+    tables = (movable.write(table, k) for k in range(len(movable.grid)))
+    return np.array([ask_model(policy, X, table.n_rows) for X in tables])
 
 
 def ask_model(policy: Any, X: Any, n_rows: int) -> Array:
@@ -159,27 +128,12 @@ def ask_model(policy: Any, X: Any, n_rows: int) -> Array:
     return check_offers(answer, "The policy's answer")
 
 
-def _levels_in(table: Table, position: int, n_levels: int | None) -> list[Any]:
-    """Take the levels from X, where their order is beyond doubt."""
-    if (order := table.declared_order(position)) is not None:
-        return order
-    values = table.columns[position]
-    found = {key(value): value for value in pd.unique(values[~is_missing(values)])}
-    check_level_count(len(found), table.label(position))
-    keys: list[Any] = list(found)
-    if all(isinstance(k, float) for k in keys):
-        if n_levels and 0 in keys and set(keys) <= set(range(n_levels)):
-            return list(range(n_levels))
-        return [
-            int(k) if k.is_integer() and values.dtype.kind == "f" else found[k]
-            for k in sorted(keys)
-        ]
-    if are_consecutive(sorted(keys, key=str)):
-        return [found[k] for k in sorted(keys, key=str)]
-    raise ValueError(
-        f"{table.label(position)} holds {preview(found.values())}, whose order is unknown. List "
-        "them from lowest to highest with levels=."
-    )
+def _hints(shown: Any, n_columns: int) -> list[Any]:
+    """Give what offers tell of each column's levels: their names, their number, or nothing."""
+    given = Table(shown, "offers") if np.ndim(shown) == 2 else None
+    if given and _names_levels(given):
+        return separated(np.array(infer_levels(_suffixes(given), np.array([])), object), n_columns)
+    return [given.n_columns if given and n_columns == 1 else None] * n_columns
 
 
 def _names_levels(table: Table) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._numerics.arrays import TINY
 from .._typing import Array, Column
-from .levels import check_level_count
+from .levels import Levels, check_level_count
 from .log import Log
 from .plausibility import is_wild
 from .table import Table, preview
@@ -24,12 +24,23 @@ _BUNCH, _BUNCH_SHARE = 3, 0.005  # more rows than both on one score are bunched 
 class BandColumn:
     """A score and the edges of its bands. A score on an edge belongs to the band above.
 
-    Nobody has a score outside the ``span``.
+    ``groups`` numbers the policy's band for each. Nobody has a score outside the ``span``.
     """
 
     positions: list[int]
     edges: list[float]
+    groups: Array
     span: tuple[float, float] = (-np.inf, np.inf)
+
+    @property
+    def levels(self) -> Levels:
+        """The policy's bands."""
+        return Levels(range(self.groups[-1] + 1))
+
+    @property
+    def cutpoints(self) -> Array:
+        """The edges between the policy's bands."""
+        return np.array(self.edges)[np.diff(self.groups) > 0]
 
     def scores(self, table: Table, optional: Array | bool = False) -> Array:
         """Read the score; NaN for an ``optional`` row that has none."""
@@ -58,10 +69,11 @@ class BandColumn:
             return np.ceil(low), np.ceil(high) - 1
         return low, high - _STEP * max(abs(high), min(high - low, 1)) if high < np.inf else high
 
-    def write(self, table: Table, level: int) -> Any:
-        """Copy X with everyone at the nearest score in band ``level``."""
-        nearest = np.clip(self.scores(table), *self.ends(table, level))
-        return table.replaced({self.positions[0]: nearest})
+    def cells(self, table: Table, level: int | None = None) -> dict[int, Array]:
+        """Give everyone's nearest score in band ``level``, or else the top edge."""
+        if level is None:
+            return {self.positions[0]: np.full(table.n_rows, self.edges[-1])}
+        return {self.positions[0]: np.clip(self.scores(table), *self.ends(table, level))}
 
 
 def band_column(table: Table, manipulable: Column | None, cutpoints: Any) -> BandColumn:
@@ -75,10 +87,10 @@ def band_column(table: Table, manipulable: Column | None, cutpoints: Any) -> Ban
     position = table.position(manipulable, "manipulable")
     if (wild := is_wild(scores := table.numbers(position), edges, _CODE_RATIO)).any():
         raise _no_score(table.label(position), scores, wild.argmax())
-    return BandColumn([position], edges.tolist())
+    return BandColumn([position], edges.tolist(), np.arange(len(edges) + 1))
 
 
-def logged_bands(wanted: BandColumn, table: Table, log: Log) -> tuple[BandColumn, Array]:
+def logged_bands(wanted: BandColumn, table: Table, log: Log) -> BandColumn:
     """Recover the log's own bands, and the wanted band that each one lies in.
 
     People bunch on the edges that were in force, so a log says nothing about any other edge.
@@ -103,7 +115,7 @@ def logged_bands(wanted: BandColumn, table: Table, log: Log) -> tuple[BandColumn
         bunched = [(scores == edge).sum() > crowd for edge in edges[starts]]
         if np.isclose(edges[starts], wanted.edges)[bunched].all() or _is_coarse(scores):
             edges[starts] = wanted.edges
-            return BandColumn(wanted.positions, edges.tolist(), _span(np.r_[scores, edges])), groups
+            return BandColumn(wanted.positions, edges.tolist(), groups, _span(np.r_[scores, edges]))
     raise ValueError(
         f"cutpoints={preview(wanted.edges)} are not among the edges in force when y was logged, "
         f"whose bands start at about {preview(low[1:].round(6))}. People bunch on the logged "

@@ -11,13 +11,16 @@ import pandas as pd
 from .._typing import Array
 from .table import plain, preview
 
-MAX_LEVELS = 50
+MAX_LEVELS = 100
+JOIN = "|"  # between the levels of several columns
 _EXACT = 2.0**53  # beyond it, a float would merge codes that differ
 
 
 def key(value: Any) -> Hashable:
     """Reduce a label to what matters: 1, 1.0, "1" and True are one, as are "Low" and " low."."""
     text = normalize("NFKC", str(value)).strip().removesuffix(".").casefold()
+    if JOIN in text:
+        return JOIN.join(str(key(part)) for part in text.split(JOIN))
     try:
         number = float({"true": "1", "false": "0"}.get(text, text))
     except ValueError:

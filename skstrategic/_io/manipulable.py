@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from .._typing import Array, Column
-from .leakage import check_leakage, leakage_error
-from .levels import Levels, check_level_count, key, look_up, unknown_level
+from .leakage import leakage_error
+from .levels import Levels, are_consecutive, check_level_count, key, look_up, unknown_level
 from .log import Log
-from .table import Table, parse_numbers, plain, preview
+from .table import Table, is_missing, parse_numbers, plain, preview
 
 _PROBE = 512  # rows that rule out most columns before any is read whole
 _EVIDENT = 10  # rows per level from which a column does not follow the level by chance
@@ -26,6 +26,12 @@ class LevelColumn:
 
     positions: list[int]
     spellings: list[list[Any]]
+    levels: Levels
+
+    @property
+    def groups(self) -> Array:
+        """The policy tells all levels apart."""
+        return np.arange(len(self.levels))
 
     def read(self, table: Table, optional: Array | bool = False) -> Array:
         """Number each row's level 0..K-1; an ``optional`` row may lack one, and gets -1."""
@@ -43,22 +49,24 @@ class LevelColumn:
             )
         raise unknown_level(values, -1 * unread, table.label(self.positions[0]), known)
 
-    def write(self, table: Table, level: int) -> Any:
-        """Copy X with everyone at ``level``."""
+    def cells(self, table: Table, level: int | None = None) -> dict[int, Array]:
+        """Give the columns that put everyone at ``level``, or else at the top one that was seen."""
+        if level is None:
+            level = max(k for k, row in enumerate(self.spellings) if row[0] is not None)
         if self.spellings[level][0] is None:
             raise ValueError(
                 f"No row shows how {table.label(self.positions[0])} encodes level number "
                 f"{level}. Pass X as it was before encoding, with the encoder inside the policy."
             )
         pairs = zip(self.positions, self.spellings[level])
-        return table.replaced({j: np.full(table.n_rows, value) for j, value in pairs})
+        return {j: np.full(table.n_rows, value) for j, value in pairs}
 
 
-def labelled_column(table: Table, manipulable: Column, levels: Any) -> tuple[LevelColumn, Levels]:
-    """Describe a column that holds the levels under their own names."""
+def labelled_column(table: Table, manipulable: Column, levels: Any) -> LevelColumn:
+    """Describe a column that holds the levels under their own names, or only their number."""
     position = table.position(manipulable, "manipulable")
-    levels = Levels(levels)
-    return LevelColumn([position], [[label] for label in levels.labels.tolist()]), levels
+    levels = Levels(levels if np.iterable(levels) else _levels_in(table, position, levels))
+    return LevelColumn([position], [[label] for label in levels.labels.tolist()], levels)
 
 
 def find_column(table: Table, log: Log, manipulable: Column | None) -> LevelColumn:
@@ -69,7 +77,6 @@ def find_column(table: Table, log: Log, manipulable: Column | None) -> LevelColu
     graded = [j for j in positions if len(pd.unique(table.columns[j][first])) > 2]
     if len(graded) > 1 and len(log.level) >= _EVIDENT * len(log.levels):
         raise leakage_error(table, graded[1])
-    check_leakage(table, positions, log.level)
     seen = np.unique(log.level)
     spellings: list[list[Any]] = [[None] * len(positions) for _ in first]
     for level in seen:
@@ -77,7 +84,7 @@ def find_column(table: Table, log: Log, manipulable: Column | None) -> LevelColu
     if len(positions) == 1:
         values = _complete([value for (value,) in spellings], log.levels, seen)
         spellings = [[value] for value in values]
-    return LevelColumn(positions, spellings)
+    return LevelColumn(positions, spellings, log.levels)
 
 
 def out_of_step(label: str, found: Array, log: Log, row: int) -> ValueError:
@@ -86,6 +93,29 @@ def out_of_step(label: str, found: Array, log: Log, row: int) -> ValueError:
         f"X and y are out of step: in row {row}, {label} holds {plain(found[row])!r} while y's "
         f"'level' is {plain(log.levels.labels[log.level[row]])!r}, which other rows contradict. "
         "Sort, filter and shuffle them together."
+    )
+
+
+def _levels_in(table: Table, position: int, n_levels: int | None) -> list[Any]:
+    """Take the levels from X, where their order is beyond doubt."""
+    if (order := table.declared_order(position)) is not None:
+        return order
+    values = table.columns[position]
+    found = {key(value): value for value in pd.unique(values[~is_missing(values)])}
+    check_level_count(len(found), table.label(position))
+    keys: list[Any] = list(found)
+    if all(isinstance(k, float) for k in keys):
+        if n_levels and 0 in keys and set(keys) <= set(range(n_levels)):
+            return list(range(n_levels))
+        return [
+            int(k) if k.is_integer() and values.dtype.kind == "f" else found[k]
+            for k in sorted(keys)
+        ]
+    if are_consecutive(sorted(keys, key=str)):
+        return [found[k] for k in sorted(keys, key=str)]
+    raise ValueError(
+        f"{table.label(position)} holds {preview(found.values())}, whose order is unknown. List "
+        "them from lowest to highest with levels=."
     )
 
 

@@ -1,10 +1,13 @@
 """Say in the user's own words what a readable policy asks."""
 
+from itertools import product
+
 import numpy as np
 
 from .._core.variables import Variable
 from .._typing import Array
 from .bands import BandColumn
+from .levels import JOIN
 from .log import OFFER
 from .schema import Schema
 
@@ -31,7 +34,10 @@ def range_phrase(low: float, high: float) -> str:
 
 def offer_headings(schema: Schema) -> list[str]:
     """Name the offer at each of the policy's levels; a band goes by its scores."""
-    labels = schema.levels.labels.tolist()
-    if isinstance(schema.column, BandColumn):
-        labels = [*map(range_phrase, [-np.inf, *schema.cutpoints], [*schema.cutpoints, np.inf])]
-    return [f"{OFFER}{label}" for label in labels]
+    names = (
+        map(range_phrase, [-np.inf, *column.cutpoints], [*column.cutpoints, np.inf])
+        if isinstance(column, BandColumn)
+        else map(str, column.levels.labels.tolist())
+        for column in schema.movable.columns
+    )
+    return [OFFER + JOIN.join(each) for each in product(*names)]

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._core.grid import Grid
 from .._core.problem import Problem
 from .._core.sample import People
 from .._core.variables import Variable
 from .._typing import Array, Column
-from .bands import BandColumn
 from .levels import look_up
-from .manipulable import LevelColumn
+from .movable import Movable
 from .table import Table, plain
 
 
@@ -20,16 +20,21 @@ from .table import Table, plain
 class TableRecords:
     """Some ``rows`` of a table. Selecting among them copies nothing."""
 
-    column: LevelColumn | BandColumn
+    movable: Movable
     table: Table
     rows: Array
 
+    @property
+    def grid(self) -> Grid:
+        """How the logged levels combine those of the movable columns."""
+        return self.movable.grid
+
     def __getitem__(self, rows: Array | slice) -> "TableRecords":
-        return TableRecords(self.column, self.table, self.rows[rows])
+        return TableRecords(self.movable, self.table, self.rows[rows])
 
     def __add__(self, other: "TableRecords") -> "TableRecords":
         rows = np.concatenate([self.rows, other.rows + self.table.n_rows])
-        return TableRecords(self.column, self.table.stacked(other.table), rows)
+        return TableRecords(self.movable, self.table.stacked(other.table), rows)
 
     def detached(self) -> "TableRecords":
         """Copy these rows, and let go of the table that they were selected from."""
@@ -69,7 +74,7 @@ class TableRecords:
 
     def at_level(self, level: int) -> Any:
         """Give X with everyone at one level."""
-        return self.column.write(self.table.take(self.rows), level)
+        return self.movable.write(self.table.take(self.rows), level)
 
 
 def table_of(people: People) -> Table:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,15 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import validate_data
 
-from .._core.constraints import Constraints
+from .._core.params import by_column
 from .._core.sample import AGES, People, Sample
-from .._typing import Array, Column
-from .bands import BandColumn, band_column, logged_bands
+from .._numerics.affine import only_scales
+from .._typing import Array
 from .encoder import Encoder
 from .encoding import fit_encoder
-from .leakage import check_leakage
-from .levels import Levels, are_consecutive, key, look_up
-from .log import Log, log_table, read_log
-from .manipulable import LevelColumn, find_column, out_of_step
+from .levels import JOIN, Levels, are_consecutive, key
+from .log import OFFER, Log, log_table, read_log
+from .movable import Movable, combined, in_declared_order, logged_columns, separated
 from .plausibility import check_distinct, check_features, check_outcomes
 from .records import TableRecords, table_of
 from .table import Table, is_missing, preview
@@ -34,17 +34,11 @@ class FittedPolicy(BaseEstimator):
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns of X, and the meaning of each.
-
-    The models work on the levels that were logged. ``groups`` maps those to the ``levels`` that
-    the policy tells apart, which are fewer only where ``cutpoints`` merges logged bands.
-    """
+    """The columns of X, and the meaning of each."""
 
     names: list[str] | None
     n_columns: int
-    levels: Levels
-    groups: Array
-    column: LevelColumn | BandColumn
+    movable: Movable
     preprocessor: Any
     encoder: Encoder
 
@@ -68,7 +62,7 @@ class Schema:
 
     def batches(self, table: Table) -> Iterator[tuple[slice, People]]:
         """Encode everything but the level, for a few people at a time."""
-        fixed = _fixed(table, self.column, self.preprocessor)
+        fixed = _fixed(table, self.movable, self.preprocessor)
         records = self._records(table)
         self.encoder.check_spelling(fixed)
         for rows in gen_batches(table.n_rows, _BATCH):
@@ -85,11 +79,9 @@ class Schema:
 
     def sample(self, table: Table, log: Log, earlier: Sample | None = None) -> Sample:
         """Join X to its log, checking that they agree, with each other and with ``earlier``."""
-        level, merged = self.column.read(table), len(log.levels) != len(self.groups)
+        level, merged = self.movable.read(table), len(log.levels) != len(self.groups)
         # Only the published edges are known exactly; within a band, the log has the last word.
-        if (wrong := self.groups[level] != self.published(log)).any():
-            position = self.column.positions[0]
-            raise out_of_step(table.label(position), table.columns[position], log, wrong.argmax())
+        self.movable.check_agrees(table, level, self.published(log), log)
         people, n_rows = self.people(table), table.n_rows
         offers = (log.offers[self.groups] if merged else log.offers).astype(np.float32)
         sample = Sample(
@@ -116,11 +108,11 @@ class Schema:
 
     def refitted(self, table: Table, remembered: Sample) -> "Schema":
         """Learn the encoding afresh, if that expresses more of a new ``table``."""
-        old, fixed = self.encoder, _fixed(table, self.column, self.preprocessor)
-        skip = self.column.positions if self.preprocessor is None else []
+        old, fixed = self.encoder, _fixed(table, self.movable, self.preprocessor)
+        skip = self.movable.positions if self.preprocessor is None else []
         if (lost := old.lost(fixed, skip)) < _WORTH_REFITTING:
             return self
-        pooled = _fixed(table_of(remembered), self.column, self.preprocessor)
+        pooled = _fixed(table_of(remembered), self.movable, self.preprocessor)
         categorical = fixed.declared_categorical() | {*old.text} - {*old.numeric.tolist()}
         new = fit_encoder(pooled, skip, remembered, categorical)
         rescued = lost - new.lost(fixed, skip)
@@ -128,7 +120,7 @@ class Schema:
 
     def encoded(self, people: People) -> Array:
         """Give remembered people's features under this schema."""
-        return self.encoder.transform(_fixed(table_of(people), self.column, self.preprocessor))
+        return self.encoder.transform(_fixed(table_of(people), self.movable, self.preprocessor))
 
     def published(self, log: Log) -> Array:
         """Number a log's levels as the policy does; it may have been kept under finer bands."""
@@ -136,97 +128,101 @@ class Schema:
 
     def read_log(self, table: Table, y: Any, sample_weight: Any = None) -> tuple[Table, Log]:
         """Read a later log, whose levels are those of the first."""
-        banded = isinstance(self.column, BandColumn)
-        log = read_log(y, None if banded else self.levels.labels, sample_weight)
-        if len(log.levels) not in (len(self.levels), len(self.groups)):
-            raise ValueError(
-                f"y has offers for {len(log.levels)} bands, but the policy has "
-                f"{len(self.levels)}. Log each round under the policy's own cutpoints."
-            )
+        finer = self.logged_levels  # under which it may have been kept, where bands are merged
+        headers = {key(name.strip()[len(OFFER) :]) for name in log_table(y).names or []}
+        log = read_log(
+            y, (finer if key(finer.labels[-1]) in headers else self.levels).labels, sample_weight
+        )
         return _kept(table, log, y), log
+
+    @property
+    def levels(self) -> Levels:
+        """The levels that the policy tells apart."""
+        return self.movable.levels
+
+    @property
+    def groups(self) -> Array:
+        """The policy's level for each logged one."""
+        return self.movable.free.groups
 
     @property
     def firsts(self) -> Array:
         """The first logged level in each of the policy's levels."""
-        return Constraints(self.groups).firsts
-
-    @property
-    def cutpoints(self) -> Array:
-        """The edges between the policy's bands."""
-        assert isinstance(self.column, BandColumn)
-        return np.array(self.column.edges)[self.firsts[1:] - 1]
-
-    def summed(self, shares: Array) -> Array:
-        """Add up shares of the logged levels into shares of the policy's levels."""
-        return np.add.reduceat(shares, self.firsts)
+        return self.movable.free.firsts
 
     @property
     def logged_levels(self) -> Levels:
         """The levels that the models tell apart."""
-        merged = len(self.groups) > len(self.levels)
-        return Levels(range(len(self.groups))) if merged else self.levels
+        sizes = ((c.levels, len(c.groups)) for c in self.movable.columns)
+        return combined([own if len(own) == n else Levels(range(n)) for own, n in sizes])
 
     def _records(self, table: Table) -> TableRecords:
-        return TableRecords(self.column, table, np.arange(table.n_rows))
+        return TableRecords(self.movable, table, np.arange(table.n_rows))
 
 
 def fit_schema(
     X: Any,
     y: Any,
-    manipulable: Column | None,
+    manipulable: Any,
     levels: Any,
     cutpoints: Any,
     preprocessor: Any = None,
     sample_weight: Any = None,
 ) -> tuple[Schema, Table, Log]:
     """Learn how to read X from a first log; also return both, without rows that do not count."""
-    table, log = Table(X), read_log(y, levels if cutpoints is None else None, sample_weight)
+    table, stated = Table(X), by_column(manipulable, levels, cutpoints)
+    log = read_log(y, stated[0][1] if len(stated) == 1 else None, sample_weight)
     table = _kept(table, log, y)
-    column: LevelColumn | BandColumn
-    if cutpoints is None:
-        column = find_column(table, log, manipulable)
-        if levels is None and (order := table.declared_order(column.positions[0])):
-            ranks = look_up(log.levels.labels, order)
-            if ranks.min() >= 0 and (np.diff(ranks) < 0).any():
-                levels = log.levels.labels[ranks.argsort()]
-                return fit_schema(X, y, manipulable, levels, None, preprocessor, sample_weight)
-        named, groups = log.levels, np.arange(len(log.levels))
-    else:
-        column, groups = logged_bands(band_column(table, manipulable, cutpoints), table, log)
-        check_leakage(table, column.positions, log.level)
-        named = Levels(range(groups[-1] + 1))
-    if preprocessor is not None:
-        preprocessor = clone(preprocessor).fit(table.data, None)
-    skip = column.positions if preprocessor is None else []
-    encoder = fit_encoder(_fixed(table, column, preprocessor), skip, log)
-    schema = Schema(table.names, table.n_columns, named, groups, column, preprocessor, encoder)
-    return schema, table, log
+    if manipulable is None and levels is None and cutpoints is None:
+        stated *= _n_joined(log, table)
+    found = separated(log.levels.labels, len(stated))
+    parts = [Levels(own if given is None else given) for (_, given, _), own in zip(stated, found)]
+    for _ in range(2):  # again if X's dtypes turn out to put the levels in another order
+        if (named := combined(parts).labels.tolist()) != log.levels.labels.tolist():
+            log = read_log(y, named, sample_weight)
+        movable = logged_columns(table, log, stated, parts)
+        each = zip(movable.columns, parts, stated)
+        parts = [in_declared_order(c, table, own) if s[1] is None else own for c, own, s in each]
+        if combined(parts).labels.tolist() == named:
+            break
+    # The encoder standardises anyway, and a scaler's extremes would be some people's own numbers.
+    preprocessor = None if only_scales(preprocessor) else clone(preprocessor).fit(table.data, None)
+    skip = movable.positions if preprocessor is None else []
+    encoder = fit_encoder(_fixed(table, movable, preprocessor), skip, log)
+    return Schema(table.names, table.n_columns, movable, preprocessor, encoder), table, log
 
 
-def check_order(schema: Schema, table: Table) -> None:
+def check_order(schema: Schema, table: Table, stated: list[tuple[Any, Any, Any]]) -> None:
     """Refuse named levels whose order, taken from the log's columns, looks like an accident."""
-    labels, column = schema.levels.labels.tolist(), schema.column
-    names = [key(label) for label in labels]
-    if not all(isinstance(name, str) for name in names) or are_consecutive(names):
-        return
-    alphabetical = any(each == sorted(each, key=str) for each in (labels, names))
-    if alphabetical and table.declared_order(column.positions[0]) is None:
-        raise ValueError(
-            f"monotone needs the order of the levels, but y's columns give {preview(labels)}, "
-            "which is that of the alphabet. List them from lowest to highest with levels=."
-        )
+    for column, (_, given, _) in zip(schema.movable.columns, cycle(stated)):
+        names = [key(label) for label in column.levels.labels]
+        if (
+            given is not None
+            or not all(isinstance(n, str) for n in names)
+            or are_consecutive(names)
+        ):
+            continue
+        labels = column.levels.labels.tolist()
+        alphabetical = any(each == sorted(each, key=str) for each in (labels, names))
+        if alphabetical and table.declared_order(column.positions[0]) is None:
+            raise ValueError(
+                f"monotone needs the order of the levels, but y's columns give {preview(labels)}, "
+                "which is that of the alphabet. List them from lowest to highest with levels=."
+            )
 
 
-def _fixed(table: Table, column: LevelColumn | BandColumn, preprocessor: Any) -> Table:
+def _n_joined(log: Log, table: Table) -> int:
+    """Count the columns that a log's levels join, unless one column of X holds them as they are."""
+    counts = {str(label).count(JOIN) for label in log.levels.labels}
+    whole = any(JOIN in str(column[0]) for column in table.columns)
+    return 1 + counts.pop() if len(counts) == 1 and not whole else 1
+
+
+def _fixed(table: Table, movable: Movable, preprocessor: Any) -> Table:
     """Apply the preprocessor with everyone at one level, so that no trace of theirs is left."""
     if preprocessor is None:
         return table
-    if isinstance(column, BandColumn):
-        X = table.replaced({column.positions[0]: np.full(table.n_rows, column.edges[-1])})
-    else:
-        X = column.write(
-            table, max(k for k, row in enumerate(column.spellings) if row[0] is not None)
-        )
+    X = table.replaced({j: v for c in movable.columns for j, v in c.cells(table).items()})
     return Table(preprocessor.transform(X), "preprocessed X")
 
 

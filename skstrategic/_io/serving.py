@@ -32,7 +32,7 @@ class PolicyMixin:
             Column 1 is the probability of treating.
         """
         table = self._table(X)
-        offer = self._offers(table, self._schema.column.read(table, ~self._eligible(table)))
+        offer = self._offers(table, self._schema.movable.read(table, ~self._eligible(table)))
         return np.column_stack([1 - offer, offer])
 
     def predict(self, X: Any) -> Array:

@@ -17,10 +17,10 @@ def variables_of(schema: Schema, monotonic_cst: Any) -> list[Variable]:
     labels = {j: tuple(known) for j, known in zip(encoder.text, encoder.categories) if known}
     numbers = {j for j in encoder.numeric.tolist() if directions[j] or j not in labels}
     for j in np.flatnonzero(directions):
-        if j in schema.column.positions or (j in encoder.text and j not in numbers):
+        if j in schema.movable.positions or (j in encoder.text and j not in numbers):
             raise ValueError(
                 f"monotonic_cst names {schema.name(j)!r}, but applies to fixed columns of numbers. "
-                "For the movable column, pass monotone=True."
+                "For a movable column, pass monotone=True."
             )
     numeric = [Variable(j, (), directions[j]) for j in sorted(numbers)]
     return numeric + [Variable(j, known) for j, known in labels.items() if j not in numbers]

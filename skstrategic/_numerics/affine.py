@@ -40,6 +40,12 @@ def flat_steps(estimator: Any) -> list[Any]:
     return [] if skipped else [estimator]
 
 
+def only_scales(transformer: Any) -> bool:
+    """Tell whether every step of a transformer, if it has any, is an affine scaler."""
+    steps = flat_steps(transformer)
+    return all(type(step) in _COEFFICIENTS and not getattr(step, "clip", False) for step in steps)
+
+
 def check_scalers(transformer: Any) -> None:
     """Refuse a transformer, fitted or not, unless every step is an affine scaler.
 

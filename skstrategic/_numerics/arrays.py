@@ -17,11 +17,6 @@ def clip_features(features: Array) -> Array:
     return np.clip(features, -FEATURE_CLIP, FEATURE_CLIP)
 
 
-def ramp(n_levels: int) -> Array:
-    """Place the levels evenly from -1 to 1."""
-    return np.linspace(-1, 1, n_levels)
-
-
 def one_hot(level: Array, n_levels: int) -> Array:
     """Indicate each row's level; shape (n_levels, n_rows)."""
     return (np.arange(n_levels)[:, None] == level).astype(np.float32)
@@ -77,6 +72,12 @@ def fingerprint(*arrays: Array) -> Array:
             state *= np.uint64(0x9E3779B97F4A7C15)
             state ^= state >> np.uint64(29)
     return state
+
+
+def distinct_menus(offers: Array) -> tuple[Array, Array]:
+    """List the distinct columns, to the precision of float32, and number each person's."""
+    _, first, picks = np.unique(fingerprint(offers), return_index=True, return_inverse=True)
+    return offers[:, first], picks
 
 
 def uniform(hashes: Array) -> Array:

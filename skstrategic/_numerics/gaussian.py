@@ -1,6 +1,7 @@
 """Gaussian priors and posteriors over coefficients, with prior variances learned by group."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -31,14 +32,18 @@ class Posterior:
     @classmethod
     def from_precision(cls, precision: Array, pull: Array) -> "Posterior":
         """Solve ``precision @ mean = pull``."""
-        factor = linalg.cholesky(precision, check_finite=False)
-        root = linalg.lapack.dtrtri(factor, overwrite_c=True)[0]
+        factor = linalg.cholesky(precision.T, lower=True, check_finite=False)  # in LAPACK's order
+        root = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T
         return cls(root @ (pull @ root), root)
 
     @property
     def variances(self) -> Array:
         """The variance of each coefficient."""
         return np.einsum("ij,ij->i", self.root, self.root)
+
+    def joined(self, other: "Posterior") -> "Posterior":
+        """Append coefficients that are independent of these."""
+        return Posterior(np.r_[self.mean, other.mean], linalg.block_diag(self.root, other.root))
 
     def draws(self, n_pairs: int, rng: np.random.Generator) -> Array:
         """Give the mean, then ``n_pairs`` shortened draws, then their mirror images."""
@@ -75,10 +80,22 @@ class Prior:
         mean = np.repeat([group.mean for group in groups.values()], sizes)
         return cls(groups, slices, mean, np.repeat([g.spread**2 for g in groups.values()], sizes))
 
-    @property
+    @cached_property
     def precision(self) -> Array:
         """The inverse of the covariance matrix."""
         return np.diag(1 / self.variance) if self.joint_precision is None else self.joint_precision
+
+    def joined(self, other: "Prior") -> "Prior":
+        """Append groups that are independent of these."""
+        independent = self.joint_precision is None
+        return replace(
+            Prior.of(self.groups | other.groups),
+            mean=np.r_[self.mean, other.mean],
+            variance=np.r_[self.variance, other.variance],
+            joint_precision=None
+            if independent
+            else linalg.block_diag(self.precision, other.precision),
+        )
 
     def without_data(self) -> Posterior:
         """Give the posterior of a model that has seen nothing."""

@@ -40,15 +40,32 @@ def laplace(
     here, stride = measure(start), 1.0
     prior = _revised(prior, here, radius)
     for _ in range(_MOST_STEPS):
-        step, promised = _step(prior, here, radius, stride)
+        occam = _occam_slope(prior, here)
+        step, promised = _step(prior, here._replace(gradient=here.gradient + occam), radius, stride)
         if promised < tolerance:
             break
         there = measure(here.point + step)
-        gain = _log_posterior(prior, there) - _log_posterior(prior, here)
+        gain = _log_posterior(prior, there) - _log_posterior(prior, here) + occam @ step
         stride = min(_GROWTH * stride, 1.0) if gain > _TRUSTED * promised else stride / _SHRINKAGE
         if gain > 0:
             here, prior = there, _revised(prior, there, radius)
     return prior, replace(_posterior(prior, here), mean=here.point)
+
+
+def _occam_slope(prior: Prior, fit: Quadratic) -> Array:
+    """Give the slope of the evidence's determinant, through each adaptive group's scale.
+
+    A mode alone favours any coefficient that magnifies a group's effect, since the group can then
+    shrink. Its spread follows, and the two ratchet along the ridge.
+    """
+    slope, offset = np.zeros(len(fit.point)), fit.point - prior.mean
+    for name, at in prior.slices.items():
+        if prior.groups[name].adaptive and prior.joint_precision is None:
+            alike = fit.information[:, at] @ offset[at]
+            alike /= alike[at] @ offset[at] + 1  # how far each coefficient acts as that scale
+            alike[at] = 0
+            slope -= alike * np.sum(offset[at] ** 2 / prior.variance[at])
+    return slope
 
 
 def _step(prior: Prior, fit: Quadratic, radius: Array, stride: float) -> tuple[Array, float]:
@@ -56,8 +73,10 @@ def _step(prior: Prior, fit: Quadratic, radius: Array, stride: float) -> tuple[A
     slope = fit.gradient + prior.precision @ (prior.mean - fit.point)
     curvature = fit.information + prior.precision
     for damping in _DAMPINGS / stride**2:
-        damped = curvature + np.diag(damping / radius**2)
-        step = stride * linalg.cho_solve(linalg.cho_factor(damped), slope)
+        damped = curvature.copy()
+        damped[np.diag_indices_from(damped)] += damping / radius**2
+        factor = linalg.cho_factor(damped.T, True, overwrite_a=True, check_finite=False)
+        step = stride * linalg.cho_solve(factor, slope, check_finite=False)
         if np.abs(step / radius).max() <= stride:
             break
     step /= max(np.abs(step / radius).max(), 1)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import chi2
 
 from .._core.sample import Sample
-from .._numerics.arrays import TINY, clip_features, ramp
+from .._numerics.arrays import TINY, clip_features
 from .._typing import Array
 
 _MOST_FEATURES = 20  # along which a change is looked for
@@ -24,7 +24,7 @@ def changes(sample: Sample, residual: Array, predicted: Array) -> list[int | Non
     rounds, index = np.unique(sample.round, return_inverse=True)
     features = clip_features(sample.features[:_MOST_FEATURES])
     basis = np.vstack(
-        [np.ones(len(sample)), ramp(sample.n_levels)[sample.level], *_hinges(predicted)]
+        [np.ones(len(sample)), sample.grid.ramps[:, sample.level], *_hinges(predicted)]
     )
     basis, untreated = np.vstack([basis, features]), ~sample.treatment
     means, shifts, doubts = _baselines(residual, sample.weight * untreated, index)

@@ -12,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import check_random_state
 
+from .._core.grid import Grid
 from .._core.sample import Sample
 from .._numerics.arrays import one_hot, repeated
 from .._numerics.fitting import constructor_params, interruptible, new_seed, seeded
@@ -54,24 +55,22 @@ class FittedCate:
     """
 
     estimator: Any
+    grid: Grid
     seen: Array
     varied: Array
     names: list[str]
     unit: float = 1.0
 
-    @property
-    def n_levels(self) -> int:
-        """The number of levels, seen or not."""
-        return len(self.names) - len(self.varied)
-
     def inputs(self, features: Array, level: Array) -> pd.DataFrame:
         """Lay out X for non-movers, putting a level that was never seen at the nearest seen."""
-        nearest = self.seen[np.abs(self.seen - level[:, None]).argmin(axis=1)]
-        return self.frame(features, one_hot(nearest, self.n_levels))
+        nearest = self.seen[np.abs(self.grid.steps[..., self.seen]).sum(axis=0).argmin(axis=1)][
+            level
+        ]
+        return self.frame(features, one_hot(nearest, len(self.grid)))
 
     def frame(self, features: Array, levels: Array) -> pd.DataFrame:
         """Lay out X, given the probability of really being at each level, (K, n)."""
-        used = np.r_[self.seen[1:], self.n_levels + np.flatnonzero(self.varied)]
+        used = np.r_[self.seen[1:], len(self.grid) + np.flatnonzero(self.varied)]
         if not len(used):
             return pd.DataFrame({"constant": np.zeros(levels.shape[1])})
         x = np.concatenate([levels, features], dtype=float)[used].T
@@ -81,7 +80,7 @@ class FittedCate:
         """Predict at every level; shape (K, n)."""
         predict = getattr(self.estimator, "effect", None) or self.estimator.predict
         ones = np.ones(features.shape[1], int)
-        tables = (self.inputs(features, k * ones).to_numpy() for k in range(self.n_levels))
+        tables = (self.inputs(features, k * ones).to_numpy() for k in range(len(self.grid)))
         return self.unit * np.array([np.reshape(predict(x), len(x)) for x in tables], float)
 
     def interval(self, features: Array, level: Array, confidence: float) -> tuple[Array, Array]:
@@ -173,7 +172,7 @@ def fit_cate(
     usable = np.isin(rows.level, seen)
     rows, source = rows[usable], source[usable]
     varied, unit = np.ptp(rows.features, axis=1) > 0, _unit(estimator, rows.outcome)
-    cate = FittedCate(_prepared(estimator, rng), seen, varied, names, unit)
+    cate = FittedCate(_prepared(estimator, rng), sample.grid, seen, varied, names, unit)
     groups = source % _GROUPS if len(np.unique(source)) < len(source) else None
     _fit(cate.estimator, cate.frame(rows.features, real[:, source]), rows, groups)
     return cate

@@ -16,9 +16,7 @@ _LOG_PRIOR = np.log(0.8 * np.diag(_ONE) + 0.2 * np.outer(_ONE, _ONE)).ravel()
 _BLUR = 0.02  # about a step of the grid, so that the prior is smooth between its points
 
 
-def with_faking(
-    posterior: Posterior, rises: list[int], falls: list[int]
-) -> tuple[Posterior, Array]:
+def with_faking(posterior: Posterior, rises: Array, falls: Array) -> tuple[Posterior, Array]:
     """Condition on each coefficient in ``falls`` being a share of the one in ``rises``.
 
     ``posterior`` must have a vague prior on the falls. Also gives the two expected shares.
@@ -31,8 +29,10 @@ def with_faking(
     shifts = -measured @ precision @ misses
     covariance = measured @ precision @ slack + np.cov(shifts, aweights=chances, ddof=0)
     # Every other coefficient follows the falls, by its regression on them.
-    follows = posterior.root @ linalg.pinv(root)
+    basis, triangle = linalg.qr(root.T, mode="economic")
+    along = posterior.root @ basis
+    follows = along @ np.linalg.inv(triangle.T)
     variances, axes = linalg.eigh(covariance)
-    own = follows @ axes * np.sqrt(np.maximum(variances, 0))
-    mean, root = posterior.mean + follows @ shifts @ chances, posterior.root - follows @ root
-    return Posterior(mean, np.hstack([root, own])), _SHARES @ chances
+    change = follows @ axes * np.sqrt(np.maximum(variances, 0)) - along
+    mean = posterior.mean + follows @ shifts @ chances
+    return Posterior(mean, posterior.root + change @ basis.T), _SHARES @ chances

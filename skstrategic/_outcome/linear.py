@@ -1,6 +1,7 @@
 """A hierarchical linear model of the outcome, in the level, the features and the start."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,28 +9,24 @@ from sklearn.utils import gen_batches
 
 from .._core.outcomes import MeanOutcome, Outcomes
 from .._core.sample import Sample
-from .._numerics.arrays import TINY, at_level, one_hot, ramp
+from .._numerics.arrays import TINY, at_level, one_hot
 from .._numerics.gaussian import Group, Posterior, Prior
 from .._typing import Array
 from .faking import with_faking
+from .terms import AGES, CARRIED, Terms
 
-_MOST_LEVEL_SLOPES = 300
-_MOST_INTERACTIONS = 150
-_MOST_KINKED = 30  # features; each then gets a linear spline with these knots
-_KNOTS = np.array([-1, 0, 1], np.float32)
+_FEWEST_INTERACTIONS, _MOST_INTERACTIONS, _ROWS_EACH = 30, 150, 100
 _LEAST_NOISE = 1e-7
 _POOLING = 50  # rows' worth of the overall noise in each stratum, lest it lack its rare losses
 _START_VARIANCES = [0.02, 0.2]  # on the ramp: they part rows whose start is sure, likely or unsure
-_AGES = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 30])  # in rounds, at which outcomes may step
 _TAIL = 0.005  # of the rows at each end of the index, beyond which the model goes straight on
-_INDEX_ROWS = 100_000
+_INDEX_ROWS = 20_000
 _BATCH = 2048  # rows whose design fits the processor's cache
-_ABSENT = 1e-9  # the prior spread of a term that is left out
+_ABSENT = 1e-9  # the prior spread of a term that is known to be 0
 _FIRST_NOISE = 0.3  # a guess at the share of the variance that nothing explains
 _PRIOR_ROWS = 1e-3  # with that noise, which define it where every row is spent on coefficients
 _REVISIONS, _MANY_TERMS = 4, 1000  # of the prior; half as many where each is slow
 _PRIOR_WEIGHT = 0.1  # coefficients' worth of a group's first spread, so that it can all but vanish
-_CARRIED = {"fall slopes": "ramp slopes", "starts": "levels", "start bends": "bends"}
 _PARTS = ("baseline", "effect")
 
 
@@ -62,210 +59,219 @@ class _Index:
     def bends(self, features: Array) -> Array:
         """Give the second and third Legendre polynomials at every level; shape (2, K, n)."""
         z = np.clip(2 * self._values(features) - 1, -1, 1)
-        return np.array([(3 * z * z - 1) / 2, z * (5 * z * z - 3) / 2])
+        return np.array([1.5 * z * z - 0.5, z * (2.5 * z * z - 1.5)])
 
     def _values(self, features: Array) -> Array:
-        effect = self.model.predict(features).effect.non_mover
-        return (effect - self.low) / (self.high - self.low)
+        model = self.model
+        (effect,) = model._means(
+            "effect", model.posterior.mean[None], features, model._bends(features)
+        )
+        return (effect.non_mover - self.low) / (self.high - self.low)
 
 
 @dataclass(frozen=True)
 class LinearOutcome:
     """A posterior over the coefficients of the baseline and the effect, in standard units.
 
-    ``faking`` is the share of the effect's rise with the level that movers do not gain.
+    ``faking`` is, for each column, the share of the effect's rise that movers do not gain. Those
+    who move for a smaller offer may be other people, so effects are for the ``propensity`` that
+    the treated had on average.
     """
 
+    terms: Terms
     prior: Prior
     posterior: Posterior
-    faking: float = 0.5
+    faking: Array
+    baseline_known: bool
     last_round: int = 0
+    propensity: float = 0.5
     index: _Index | None = None
 
     @classmethod
-    def untrained(cls, n_levels: int, n_features: int, baseline_known: bool) -> "LinearOutcome":
+    def untrained(cls, sample: Sample, baseline_known: bool) -> "LinearOutcome":
         """Give the prior."""
-        terms = _priors(n_levels, n_features)
-        groups = {f"{part} {name}": group for part in _PARTS for name, group in terms.items()}
-        absent = ["effect propensity", "baseline bends", "baseline start bends"]
-        absent += [name for name in groups if baseline_known and name.startswith("baseline")]
-        prior = Prior.of(groups | {name: Group(groups[name].size, _ABSENT) for name in absent})
-        return cls(prior, prior.without_data())
-
-    @property
-    def n_levels(self) -> int:
-        """The number of levels."""
-        return self.prior.groups["effect levels"].size
+        terms = Terms(sample.grid, len(sample.features), np.zeros(0, int))
+        prior, halves = _prior(terms, baseline_known), np.full(sample.grid.n_columns, 0.5)
+        return cls(terms, prior, prior.without_data(), halves, baseline_known)
 
     def fit(self, sample: Sample, start: Array, outcome: Array) -> "LinearOutcome":
         """Regress a standardised outcome, shrinking each group of terms as far as data allow."""
-        if self.index is None or self.last_round != sample.round.max():
-            few = slice(_INDEX_ROWS)
-            straight = self._fit(sample[few], start[:, few], outcome[few], None)
-            return self._fit(sample, start, outcome, _Index.of(straight, sample[few]))
-        return self._fit(sample, start, outcome, self.index)
+        if self.index is not None and self.last_round == sample.round.max():
+            return self._fit(sample, start, outcome, _REVISIONS)
+        few = slice(_INDEX_ROWS)
+        straight = replace(self, terms=self._terms_for(sample), index=None)
+        straight = straight._fit(sample[few], start[:, few], outcome[few], 1)
+        bent = replace(
+            self, terms=straight._terms_for(sample), index=_Index.of(straight, sample[few])
+        )
+        return bent._fit(sample, start, outcome, _REVISIONS)
 
     def real(self, sample: Sample, start: Array) -> Array:
-        """Give the probability that each person is really at each level; shape (K, n)."""
-        return (1 - self.faking) * one_hot(sample.level, self.n_levels) + self.faking * start
+        """Give the weight of each level in where each person really is; shape (K, n)."""
+        here = one_hot(sample.level, sample.n_levels)
+        return here + sample.grid.blend(self.faking) @ (start - here)
 
-    def _fit(
-        self, sample: Sample, start: Array, outcome: Array, index: _Index | None
-    ) -> "LinearOutcome":
-        prior, strata = Prior.of(self.prior.groups), _strata(sample, start, outcome, index)
-        noise = np.full(len(strata), _FIRST_NOISE)
-        rises, falls = (
-            [prior.slices[f"{p} {name}"].start for p in _PARTS] for name in ("ramp", "fall")
+    def predict(self, features: Array, thetas: Array | None = None) -> list[Outcomes]:
+        """Predict at each row of coefficients, by default just the posterior mean."""
+        thetas, bends = (
+            self.posterior.mean[None] if thetas is None else thetas,
+            self._bends(features),
         )
-        for _ in range(_REVISIONS if len(prior.mean) < _MANY_TERMS else _REVISIONS // 2):
-            posterior, shares = with_faking(_posterior(strata, noise, prior), rises, falls)
-            noise = _noise(strata, noise, posterior)
-            prior = _centred(prior.revised(posterior, _PRIOR_WEIGHT), posterior, shares)
-        posterior, shares = with_faking(_posterior(strata, noise, prior), rises, falls)
-        return LinearOutcome(prior, posterior, float(shares[1]), int(sample.round.max()), index)
-
-    def predict(self, features: Array, theta: Array | None = None) -> Outcomes:
-        """Predict at the coefficients ``theta``, by default the posterior mean."""
-        theta = self.posterior.mean if theta is None else theta
-        bends = self.index.bends(features) if self.index else None
-        return Outcomes(*(self._mean(features, bends, theta, part) for part in _PARTS))
+        return list(map(Outcomes, *(self._means(part, thetas, features, bends) for part in _PARTS)))
 
     def at(self, sample: Sample, start: Array) -> Array:
         """Predict each logged outcome."""
         parts = [
-            self.predict(sample.features[:, rows]).at(sample[rows], start[:, rows])
-            for rows in gen_batches(len(sample), 4 * _BATCH)
+            self.predict(sample.features[:, rows])[0].at(sample[rows], start[:, rows])
+            for rows in gen_batches(len(sample), _BATCH)
         ]
         return np.concatenate(parts) + self.shift(sample)
 
     def shift(self, sample: Sample) -> Array:
         """Give how much higher each row's outcome was in its round than it would be in the last."""
-        steps = np.array([self.posterior.mean[self.prior.slices[f"{p} rounds"]] for p in _PARTS])
-        baseline, effect = steps @ (self.last_round - sample.round >= _AGES[:, None])
+        steps = np.vstack(
+            [self._named(part, self.posterior.mean[None])["rounds"] for part in _PARTS]
+        )
+        ages = np.searchsorted(AGES, self.last_round - sample.round, side="right")
+        baseline, effect = np.c_[[0, 0], steps.cumsum(axis=1)][:, ages]
         return baseline + sample.treatment * effect
 
     def effect_variance(self, features: Array, level: Array) -> Array:
         """Give the posterior variance of the effect on people who did not move."""
-        stayed, root = one_hot(level, self.n_levels), np.split(self.posterior.root, 2)[1]
-        design = _design(features, level, stayed, np.full(len(level), 0.5), 0 * level, self.index)
-        return np.square(root.T @ design).sum(axis=0)
+        stayed, offered = one_hot(level, len(self.terms.grid)), np.full(len(level), self.propensity)
+        design = self.terms.design(
+            features, level, stayed, offered, 0 * level, self._bends(features)
+        )
+        baseline, effect = self._columns
+        return np.square(self.posterior.root[len(baseline) :].T @ np.vstack(design)[effect]).sum(
+            axis=0
+        )
 
-    def _mean(self, x: Array, bends: Array | None, theta: Array, part: str) -> MeanOutcome:
-        def get(name: str) -> Array:
-            return theta[self.prior.slices[f"{part} {name}"]]
+    def _terms_for(self, sample: Sample) -> Terms:
+        """Let as many features interact as the rows can bear, those with the steepest slopes."""
+        count = np.clip(len(sample) // _ROWS_EACH, _FEWEST_INTERACTIONS, _MOST_INTERACTIONS)
+        sizes = sum(np.abs(self._named(p, self.posterior.mean[None])["slopes"][0]) for p in _PARTS)
+        return replace(self.terms, interacting=np.sort(np.argsort(-sizes, kind="stable")[:count]))
 
-        def along_ramp(name: str) -> Array:
-            slopes = get(f"{name} slopes")
-            return ramp(self.n_levels)[:, None] * (get(name) + slopes @ x[: len(slopes)])
+    def _fit(self, sample: Sample, start: Array, outcome: Array, revisions: int) -> "LinearOutcome":
+        prior, strata = (
+            _prior(self.terms, self.baseline_known),
+            self._strata(sample, start, outcome),
+        )
+        model, noise = replace(self, prior=prior), np.full(len(strata), _FIRST_NOISE)
+        for _ in range(revisions if len(prior.mean) < _MANY_TERMS else revisions // 2):
+            posterior, shares = model._posterior(strata, noise)
+            noise = model._noise(strata, noise, posterior)
+            model = replace(model, prior=model._revised(posterior, shares))
+        posterior, shares = model._posterior(strata, noise)
+        treated = sample.weight * sample.treatment + TINY
+        return replace(
+            model,
+            posterior=posterior,
+            faking=shares[1],
+            last_round=int(sample.round.max()),
+            propensity=float(np.average(sample.propensity, weights=treated)),
+        )
 
-        non_mover = get("mean") + get("slopes") @ x + get("levels")[:, None] + along_ramp("ramp")
-        non_mover += get("kinks") @ _kinks(x)
-        if len(own := get("level slopes")):
-            non_mover += own.reshape(self.n_levels, -1) @ x
-        start_effect = get("starts")[:, None] + along_ramp("fall")
-        if bends is not None:
-            non_mover += np.tensordot(get("bends"), bends, 1)
-            start_effect += np.tensordot(get("start bends"), bends, 1)
-        return MeanOutcome(non_mover, start_effect, get("moved").item())
+    @cached_property
+    def _columns(self) -> list[Array]:
+        """For the baseline and the effect, the regressor of each coefficient."""
+        at = Prior.of(self.terms.priors).slices
+        sizes = ({name: self.prior.groups[f"{p} {name}"].size for name in at} for p in _PARTS)
+        return [
+            np.concatenate([at[name].start + np.arange(n) for name, n in s.items()]) for s in sizes
+        ]
+
+    def _named(self, part: str, thetas: Array) -> dict[str, Array]:
+        """Give each term's coefficients, with zeros for those that a part lacks."""
+        named = {}
+        for name, group in self.terms.priors.items():
+            own = thetas[:, self.prior.slices[f"{part} {name}"]]
+            named[name] = np.zeros((len(thetas), group.size))
+            named[name][:, : own.shape[1]] = own
+        return named
+
+    def _bends(self, features: Array) -> Array:
+        shape = 2, len(self.terms.grid), features.shape[1]
+        return self.index.bends(features) if self.index else np.broadcast_to(0.0, shape)
+
+    def _means(self, part: str, thetas: Array, x: Array, bends: Array) -> list[MeanOutcome]:
+        theta = self._named(part, thetas)
+        tables = self.terms.means(theta, x, bends, self.propensity if part == "effect" else 0.5)
+        return list(map(MeanOutcome, *tables, theta["moved"][:, 0].tolist()))
+
+    def _strata(self, sample: Sample, start: Array, outcome: Array) -> list[_Stratum]:
+        """Group rows whose noise is alike: by arm, and by how unsure we are where they started."""
+        steps, propensity, strata = sample.grid.ramps, sample.propensity, []
+        unsure = np.digitize(
+            (steps**2 @ start - (steps @ start) ** 2).sum(axis=0), _START_VARIANCES
+        )
+        labels, age = 2 * unsure + sample.treatment, sample.round.max() - sample.round
+        for label in np.unique(labels):
+            members, moments = np.flatnonzero(labels == label), np.zeros(())
+            for at in (members[rows] for rows in gen_batches(len(members), _BATCH)):
+                x = sample.features.take(at, axis=1)
+                logged = sample.level[at], start[:, at], propensity[at], age[at]
+                columns = np.vstack([*self.terms.design(x, *logged, self._bends(x)), outcome[at]])
+                if (sample.weight[at] != 1).any():
+                    columns *= np.sqrt(sample.weight[at])
+                moments = moments + columns @ columns.T
+            strata.append(_Stratum(int(label % 2), sample.count(members), moments))
+        return strata
+
+    def _posterior(self, strata: list[_Stratum], noise: Array) -> tuple[Posterior, Array]:
+        """The untreated measure the baseline; the treated, the baseline plus the effect.
+
+        Also gives the shares faked, by part and column.
+        """
+        arms = np.zeros((2, *strata[0].moments.shape))
+        for stratum, variance in zip(strata, noise):
+            arms[stratum.arm] += stratum.moments / variance
+        prior, baseline, both = self.prior, self._columns[0], np.concatenate(self._columns)
+        precision, pull = arms[1, both].take(both, axis=1), arms[1, -1, both]
+        precision[: len(baseline), : len(baseline)] += arms[0, baseline].take(baseline, axis=1)
+        pull[: len(baseline)] += arms[0, -1, baseline]
+        precision[np.diag_indices_from(precision)] += 1 / prior.variance
+        posterior = Posterior.from_precision(precision, pull + prior.mean / prior.variance)
+        rises, falls = (
+            np.array([prior.slices[f"{p} {name}"].start for p in _PARTS])
+            for name in ("ramp", "fall")
+        )
+        shares = np.empty((2, self.terms.grid.n_columns))
+        for d in range(shares.shape[1]):
+            posterior, shares[:, d] = with_faking(posterior, rises + d, falls + d)
+        return posterior, shares
+
+    def _noise(self, strata: list[_Stratum], noise: Array, posterior: Posterior) -> Array:
+        """Estimate each stratum's residual variance, allowing for the coefficients spent on it."""
+        (baseline, effect), joint = self._columns, np.c_[posterior.mean, posterior.root]
+        arms = np.zeros((2, len(strata[0].moments), joint.shape[1]))  # by regressor
+        arms[:, baseline], arms[:, -1, 0] = joint[: len(baseline)], -1
+        arms[1, effect] += joint[len(baseline) :]
+        covariances = [arm[:, 1:] @ arm[:, 1:].T for arm in arms]
+        squares = np.array([arms[s.arm, :, 0] @ s.moments @ arms[s.arm, :, 0] for s in strata])
+        spent = np.array([np.vdot(s.moments, covariances[s.arm]) for s in strata]) / noise
+        free = np.maximum([s.size for s in strata] - spent, 0)
+        pooled = (squares.sum() + _PRIOR_ROWS * _FIRST_NOISE) / (free.sum() + _PRIOR_ROWS)
+        return np.maximum((squares + _POOLING * pooled) / (free + _POOLING), _LEAST_NOISE)
+
+    def _revised(self, posterior: Posterior, shares: Array) -> Prior:
+        """Revise the spreads, and expect movers to keep the same share of the finer differences."""
+        mean, at = self.prior.mean.copy(), self.prior.slices
+        for part, own in zip(_PARTS, shares):
+            for kept, whole in CARRIED.items():
+                if len(found := posterior.mean[at[f"{part} {whole}"]]):
+                    mean[at[f"{part} {kept}"]] = self.terms.carried(kept, own, found)
+        return replace(self.prior.revised(posterior, _PRIOR_WEIGHT), mean=mean)
 
 
-def _priors(n_levels: int, n_features: int) -> dict[str, Group]:
-    """Give each term's prior spread, in standard deviations of the outcome.
-
-    Main terms are vague. The finer a term, the nearer to 0 it starts, and data widen it.
-    """
-    n_interactions = min(n_features, _MOST_INTERACTIONS)
-    own = n_levels * n_features if n_levels * n_features <= _MOST_LEVEL_SLOPES else 0
-    return {
-        "mean": Group(1, 3.0),
-        "slopes": Group(n_features, 0.3, adaptive=True),
-        "kinks": Group(
-            len(_KNOTS) * n_features * (n_features <= _MOST_KINKED), 0.02, adaptive=True
-        ),
-        "ramp": Group(1, 2.0),
-        "ramp slopes": Group(n_interactions, 0.1, adaptive=True),
-        "levels": Group(n_levels, 0.3, adaptive=True),
-        "level slopes": Group(own, 0.05, adaptive=True),
-        "bends": Group(2, 0.05, adaptive=True),
-        "fall": Group(1, 10.0),
-        "fall slopes": Group(n_interactions, 0.005, adaptive=True),
-        "starts": Group(n_levels, 0.03),
-        "start bends": Group(2, 0.005),
-        "moved": Group(1, 0.03),
-        # This takes no part in predictions. It soaks up any baseline that the model misses and
-        # the offers follow, so that the effect is measured against the randomisation alone.
-        "propensity": Group(n_features + 2, 0.02, adaptive=True),
-        # A random walk, or a trend over rounds would be credited to the levels that spread with it.
-        "rounds": Group(len(_AGES), 0.02, adaptive=True),
-    }
-
-
-def _kinks(x: Array) -> Array:
-    x = x if len(x) <= _MOST_KINKED else x[:0]
-    return np.abs(x - _KNOTS[:, None, None]).reshape(-1, x.shape[1])
-
-
-def _design(
-    x: Array, level: Array, start: Array, propensity: Array, age: Array, index: _Index | None
-) -> Array:
-    """Build the regressors of one arm, in the order of ``_priors``."""
-    terms, ones, steps = _priors(len(start), len(x)), np.ones((1, len(level))), ramp(len(start))
-    here, height = one_hot(level, len(start)), steps[None, level]
-    starts, some = start - here, x[: terms["ramp slopes"].size]
-    fall, moved = steps[None] @ starts, 1 - at_level(start, level)[None]
-    own = (here[:, None] * x).reshape(-1, len(level)) if terms["level slopes"].size else x[:0]
-    offered = (propensity - 0.5) * np.concatenate([ones, height, x])
-    bends = index.bends(x) if index else np.zeros((2, 1, 1))
-    staying = [ones, x, _kinks(x), height, height * some, here, own, (bends * here).sum(axis=1)]
-    moving = [fall, fall * some, starts, (bends * starts).sum(axis=1), moved]
-    return np.concatenate([*staying, *moving, offered, age >= _AGES[:, None]], dtype=float)
-
-
-def _strata(sample: Sample, start: Array, outcome: Array, index: _Index | None) -> list[_Stratum]:
-    """Group rows whose noise is alike: by arm, and by how unsure we are where they started."""
-    steps, propensity, strata = ramp(sample.n_levels), sample.propensity, []
-    unsure = np.digitize(steps**2 @ start - (steps @ start) ** 2, _START_VARIANCES)
-    labels, age = 2 * unsure + sample.treatment, sample.round.max() - sample.round
-    for label in np.unique(labels):
-        members, moments = np.flatnonzero(labels == label), np.zeros(())
-        for at in (members[rows] for rows in gen_batches(len(members), _BATCH)):
-            x = sample.features.take(at, axis=1)
-            design = _design(x, sample.level[at], start[:, at], propensity[at], age[at], index)
-            columns = np.vstack([design, outcome[at]])
-            columns *= np.sqrt(sample.weight[at])
-            moments = moments + columns @ columns.T
-        strata.append(_Stratum(int(label % 2), sample.count(members), moments))
-    return strata
-
-
-def _posterior(strata: list[_Stratum], noise: Array, prior: Prior) -> Posterior:
-    """The untreated measure the baseline; the treated, the baseline plus the effect."""
-    both, treated = np.zeros((2, *[len(prior.mean) // 2 + 1] * 2))
-    for stratum, variance in zip(strata, noise):
-        (treated if stratum.arm else both)[:] += stratum.moments / variance
-    both += treated
-    precision = np.block([[both[:-1, :-1], treated[:-1, :-1]], [treated[:-1, :-1]] * 2])
-    precision[np.diag_indices_from(precision)] += 1 / prior.variance
-    pull = np.r_[both[-1, :-1], treated[-1, :-1]] + prior.mean / prior.variance
-    return Posterior.from_precision(precision, pull)
-
-
-def _noise(strata: list[_Stratum], noise: Array, posterior: Posterior) -> Array:
-    """Estimate each stratum's residual variance, allowing for the coefficients spent on it."""
-    means = [np.r_[mean, -1] for mean in np.cumsum(np.split(posterior.mean, 2), axis=0)]
-    baseline, effect = np.split(posterior.root, 2)
-    covariances = [root @ root.T for root in (baseline, baseline + effect)]
-    squares = np.array([means[s.arm] @ s.moments @ means[s.arm] for s in strata])
-    spent = np.array([np.sum(s.moments[:-1, :-1] * covariances[s.arm]) for s in strata]) / noise
-    free = np.maximum([s.size for s in strata] - spent, 0)
-    pooled = (squares.sum() + _PRIOR_ROWS * _FIRST_NOISE) / (free.sum() + _PRIOR_ROWS)
-    return np.maximum((squares + _POOLING * pooled) / (free + _POOLING), _LEAST_NOISE)
-
-
-def _centred(prior: Prior, posterior: Posterior, shares: Array) -> Prior:
-    """Expect movers to keep the same share of the finer differences between levels."""
-    mean, at = prior.mean.copy(), prior.slices
-    for part, share in zip(_PARTS, shares):
-        for kept, whole in _CARRIED.items():
-            mean[at[f"{part} {kept}"]] = share * posterior.mean[at[f"{part} {whole}"]]
-    return replace(prior, mean=mean)
+def _prior(terms: Terms, baseline_known: bool) -> Prior:
+    """Give each part the terms that it needs; one that is cut short keeps its first regressors."""
+    baseline, effect, n_columns = dict(terms.priors), dict(terms.priors), terms.grid.n_columns
+    for name in baseline if baseline_known else ("bends", "start bends"):
+        baseline[name] = Group(n_columns * (name in ("ramp", "fall")), _ABSENT)
+    effect["propensity"] = effect["propensity"]._replace(
+        size=0 if baseline_known else 1 + n_columns
+    )
+    parts = zip(_PARTS, (baseline, effect))
+    return Prior.of({f"{part} {name}": g for part, own in parts for name, g in own.items()})

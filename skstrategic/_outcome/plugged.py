@@ -34,6 +34,11 @@ class PluggedOutcome(ABC):
         return self.regression.scale
 
     @property
+    def faking(self) -> Array:
+        """For each movable column, the share of the effect's rise that movers do not gain."""
+        return self.regression.faking
+
+    @property
     def since(self) -> tuple[int, int]:
         """The first rounds in which each arm's outcomes were as they are now."""
         return self.regression.since
@@ -77,8 +82,8 @@ class PluggedOutcome(ABC):
                 f"cate_estimator {type(self.estimator).__name__} gave an effect that is not a "
                 "finite number. Check its settings, or pass None for the default."
             )
-        faking = self.regression.linear.faking
-        return outcomes._replace(effect=MeanOutcome(effects, faking * effects, 0.0))
+        carried = people.grid.blend(self.faking) @ effects
+        return outcomes._replace(effect=MeanOutcome(effects, carried, 0.0))
 
 
 @dataclass(frozen=True)
@@ -135,5 +140,5 @@ class FrozenOutcome(PluggedOutcome):
         return bounds[0], bounds[1]
 
     def _effects(self, people: People) -> Array:
-        tables = (people.records.at_level(k) for k in range(self.regression.linear.n_levels))
+        tables = (people.records.at_level(k) for k in range(len(people.grid)))
         return np.array([np.reshape(self.estimator.effect(X), len(people)) for X in tables], float)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.stats import norm
@@ -31,18 +32,23 @@ class OutcomeRegression:
     centre: float = 0.0
     scale: float = 1.0
     since: tuple[int, int] = (0, 0)
-    misfit: float = 0.0  # the variance of what neither part has learned
+    left: tuple[Sample, Array] | None = None  # some rows, and their residuals
 
     @classmethod
     def untrained(cls, sample: Sample, untreated_outcome: float | None) -> "OutcomeRegression":
         """Give the model at its prior."""
-        sizes, known = (sample.n_levels, len(sample.features)), untreated_outcome is not None
-        linear = LinearOutcome.untrained(*sizes, known)
+        linear = LinearOutcome.untrained(sample, untreated_outcome is not None)
         return cls(untreated_outcome, linear, centre=untreated_outcome or 0.0)
 
     def __str__(self) -> str:
         kind = "linear plus a network" if self.network else "linear"
-        return f"{kind}, {self.linear.n_levels} levels, share faked {self.linear.faking:.2f}"
+        shares = " and ".join(f"{share:.2f}" for share in self.faking)
+        return f"{kind}, {len(self.linear.terms.grid)} levels, share faked {shares}"
+
+    @property
+    def faking(self) -> Array:
+        """For each movable column, the share of the effect's rise that movers do not gain."""
+        return self.linear.faking
 
     def informative(self, sample: Sample, start: Array) -> Array:
         """List the rows whose outcome has arrived, still holds, and was not known beforehand.
@@ -89,10 +95,10 @@ class OutcomeRegression:
     ) -> tuple[Array, Array]:
         """Give a normal interval from the posterior."""
         effect = at_level(self.predict(people).effect.non_mover, level)
-        variance = self.misfit + self.linear.effect_variance(people.features, level)
+        variance = self._misfit + self.linear.effect_variance(people.features, level)
         if self.network:
             known = self.untreated_outcome is not None
-            stayed = one_hot(level, self.linear.n_levels)
+            stayed = one_hot(level, len(people.grid))
             variance += self.network.effect_variance(people.features, stayed, known)
         half_width = norm.ppf((1 + confidence_level) / 2) * self.scale * np.sqrt(variance)
         return effect - half_width, effect + half_width
@@ -125,9 +131,13 @@ class OutcomeRegression:
             curved = network.at(sample, linear.real(sample, start)) if network else 0
             linear = linear.fit(sample, start, outcome - curved)
         fitted = replace(self, linear=linear, network=network)
-        few, some = sample[:_MISFIT_ROWS], slice(_MISFIT_ROWS)
-        residual = outcome[some] - fitted._predicted(few, start[:, some])
-        return replace(fitted, misfit=misfit_variance(few, residual))
+        few, some = sample[:_MISFIT_ROWS].detached(), slice(_MISFIT_ROWS)
+        return replace(fitted, left=(few, outcome[some] - fitted._predicted(few, start[:, some])))
+
+    @cached_property
+    def _misfit(self) -> float:
+        """The variance of what neither part has learned."""
+        return 0.0 if self.left is None else misfit_variance(*self.left)
 
     def _predicted(self, sample: Sample, start: Array) -> Array:
         curved = self.network.at(sample, self.linear.real(sample, start)) if self.network else 0
@@ -135,8 +145,8 @@ class OutcomeRegression:
 
     def _at(self, features: Array, pick: Callable[[Posterior], Array]) -> list[Outcomes]:
         """Predict at the coefficients that ``pick`` takes from each posterior."""
-        linear = [self.linear.predict(features, theta) for theta in pick(self.linear.posterior)]
-        curved = np.zeros((len(linear), 2))
+        linear = self.linear.predict(features, pick(self.linear.posterior))
+        curved = np.zeros((len(linear), 2, len(self.linear.terms.grid), 1))
         if self.network:
             curved = self.network.levels(features, pick(self.network.last))
         if self.untreated_outcome is not None:  # only the two parts' sum was fitted
@@ -149,5 +159,6 @@ class OutcomeRegression:
     def _in_units(self, part: MeanOutcome, curved: Array, centre: float = 0.0) -> MeanOutcome:
         """Add the network's part, of which movers carry the same share as of the rest."""
         non_mover = centre + self.scale * (part.non_mover + curved)
-        start_effect = self.scale * (part.start_effect + self.linear.faking * curved)
+        carried = self.linear.terms.grid.blend(self.faking) @ curved
+        start_effect = self.scale * (part.start_effect + carried)
         return MeanOutcome(non_mover, start_effect, self.scale * part.moved)

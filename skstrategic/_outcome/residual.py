@@ -8,6 +8,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import gen_batches
 
 from .. import autodiff as ad
+from .._core.grid import Grid
 from .._core.sample import Sample
 from .._numerics.arrays import mean_and_error
 from .._numerics.embedding import Embedding
@@ -38,11 +39,11 @@ class ResidualNetwork:
     layers: Layers
     last: Posterior
     scale: float
-    n_levels: int
+    grid: Grid
 
     def at(self, sample: Sample, real: Array) -> Array:
         """Predict for people who are really at each level with these probabilities, (K, n)."""
-        last, terms = self.last.mean[None], _terms(real, sample.treatment)
+        last, terms = self.last.mean[None], _terms(sample.grid, real, sample.treatment)
         parts = [
             (self._outputs(sample.features[:, rows], last)[0] * terms[:, rows]).sum(axis=0)
             for rows in gen_batches(len(sample), _BATCH)
@@ -52,11 +53,11 @@ class ResidualNetwork:
     def levels(self, features: Array, lasts: Array) -> Array:
         """Predict the baseline and the effect for each of some last layers; shape (m, 2, K, n)."""
         outputs = self._outputs(features, lasts)
-        return _shapes(self.n_levels).T @ outputs.reshape(len(lasts), 2, -1, outputs.shape[-1])
+        return _shapes(self.grid).T @ outputs.reshape(len(lasts), 2, -1, outputs.shape[-1])
 
     def effect_variance(self, features: Array, real: Array, baseline_known: bool) -> Array:
         """Give the posterior variance of what treatment adds."""
-        terms = _terms(real, np.ones(real.shape[1]))
+        terms = _terms(self.grid, real, np.ones(real.shape[1]))
         terms[: len(terms) // 2] *= baseline_known
         design = _design(self.layers, self.embedding.with_ramps(features), terms)
         return self.scale**2 * np.square(self.last.root.T @ design).sum(axis=0)
@@ -79,7 +80,7 @@ def fit_residual_network(
         return None
     scale = previous.scale if previous else float(spread)
     embedding = previous.embedding if previous else Embedding.of(sample.features)
-    x, terms = embedding.with_ramps(sample.features), _terms(real, sample.treatment)
+    x, terms = embedding.with_ramps(sample.features), _terms(sample.grid, real, sample.treatment)
     target = (residual / scale).astype(np.float32)
 
     def score(outputs: Traced, rows: Array) -> Traced:
@@ -94,7 +95,7 @@ def fit_residual_network(
         return None
     design = _design(best, x[:, :_MOST_ROWS], terms[:, :_MOST_ROWS])
     last = _last_layer(best, design, target[:_MOST_ROWS], sample.weight[:_MOST_ROWS])
-    return ResidualNetwork(embedding, best, last, scale, sample.n_levels)
+    return ResidualNetwork(embedding, best, last, scale, sample.grid)
 
 
 def misfit_variance(sample: Sample, residual: Array) -> float:
@@ -109,16 +110,15 @@ def misfit_variance(sample: Sample, residual: Array) -> float:
 
 
 @cache
-def _shapes(n_levels: int) -> Array:
+def _shapes(grid: Grid) -> Array:
     """Give cosines along the levels, the wavier the lower, so that smooth ones come first."""
-    waves = np.arange(min(n_levels, _MOST_SHAPES))[:, None]
-    cosines = np.cos(np.pi * waves * (np.arange(n_levels) + 0.5) / n_levels)
-    return (cosines / np.sqrt(1 + waves)).astype(np.float32)
+    cosines, orders = grid.waves(_MOST_SHAPES)
+    return (cosines / np.sqrt(1 + orders[:, None])).astype(np.float32)
 
 
-def _terms(real: Array, treatment: Array) -> Array:
+def _terms(grid: Grid, real: Array, treatment: Array) -> Array:
     """Give each row's multiple of each output."""
-    shapes = _shapes(len(real)) @ real
+    shapes = _shapes(grid) @ real
     return np.vstack([shapes, shapes * treatment], dtype=np.float32)
 
 

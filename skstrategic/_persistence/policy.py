@@ -54,6 +54,7 @@ def read_policy(
         rules["binary"].flag(),
         rules["max_treated"].optional(Field.number, 0, 1),
         ineligible,
+        shape=schema.movable.free.shape,
     )
     menus = field["menus"].optional(Field.array, (n_levels, None), 0, 1)
     core: Policy

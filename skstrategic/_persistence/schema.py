@@ -9,9 +9,10 @@ from .._io.bands import BandColumn
 from .._io.encoder import Encoder
 from .._io.levels import MAX_LEVELS, Levels
 from .._io.manipulable import LevelColumn
+from .._io.movable import Movable
 from .._io.schema import Schema
 from .._io.table import Table
-from .._numerics.affine import check_scalers, scale_and_shift
+from .._numerics.affine import check_scalers
 from .._typing import Array, Column
 from .fields import Field, array_field, label_field
 
@@ -20,7 +21,7 @@ _SMALLEST = float(np.finfo(float).tiny)  # the least divisor
 
 @dataclass(frozen=True)
 class Scaling:
-    """What is left of a preprocessor made of scalers."""
+    """What earlier files kept of a preprocessor made of scalers."""
 
     scale: Array
     shift: Array
@@ -33,14 +34,14 @@ class Scaling:
 
 def write_schema(schema: Schema, ineligible: Column | None) -> dict[str, Any]:
     """Write what ``read_schema`` reads."""
+    _check_exportable(schema.preprocessor)
+    first, *others = map(_write_movable, schema.movable.columns)
     return {
         "part": "Schema",
         "names": schema.names,
         "n_columns": schema.n_columns,
-        "levels": {"part": "Levels", "labels": _write_labels(schema.levels.labels.tolist())},
-        "groups": array_field(schema.groups),
-        "column": _write_column(schema),
-        "preprocessor": _write_scaling(schema.preprocessor, schema.encoder),
+        **({"movable": [first, *others]} if others else first),
+        "preprocessor": None,
         "encoder": _write_encoder(schema.encoder),
         "ineligible": label_field(ineligible),
     }
@@ -51,14 +52,11 @@ def read_schema(field: Field) -> Schema:
     field.part("Schema")
     n_columns = field["n_columns"].integer(1)
     names = field["names"].optional(lambda f: [name.text() for name in f.items(n_columns)])
-    levels = _read_levels(field["levels"])
-    groups = _read_groups(field["groups"], len(levels))
+    several = field.get("movable").optional(Field.items)
     return Schema(
         names,
         n_columns,
-        levels,
-        groups,
-        _read_column(field["column"], n_columns, len(groups)),
+        Movable([_read_column(each, n_columns) for each in several or [field]]),
         field["preprocessor"].optional(_read_scaling, n_columns),
         _read_encoder(field["encoder"], n_columns),
     )
@@ -88,34 +86,47 @@ def _read_groups(field: Field, n_levels: int) -> Array:
     return groups
 
 
-def _write_column(schema: Schema) -> dict[str, Any]:
-    column = schema.column
+def _write_movable(column: LevelColumn | BandColumn) -> dict[str, Any]:
+    return {
+        "levels": {"part": "Levels", "labels": _write_labels(column.levels.labels.tolist())},
+        "groups": array_field(column.groups),
+        "column": _write_column(column),
+    }
+
+
+def _write_column(column: LevelColumn | BandColumn) -> dict[str, Any]:
     positions = [int(position) for position in column.positions]
     if isinstance(column, BandColumn):
         # An edge within a merged band is someone's score, and no offer depends on where it lies.
-        published, steps = schema.cutpoints, np.arange(len(schema.groups) + 1)
+        published, steps = column.cutpoints, np.arange(len(column.groups) + 1)
         ends = np.r_[published[0] - len(steps), published, published[-1] + len(steps)]
-        edges = np.interp(steps, np.r_[schema.firsts, steps[-1]], ends)[1:-1].tolist()
+        firsts = np.flatnonzero(np.diff(column.groups, prepend=-1, append=-1))
+        edges = np.interp(steps, firsts, ends)[1:-1].tolist()
         return {"part": "BandColumn", "positions": positions, "edges": edges, "span": column.span}
     spellings = [_write_labels(row) for row in column.spellings]
     return {"part": "LevelColumn", "positions": positions, "spellings": spellings}
 
 
-def _read_column(field: Field, n_columns: int, n_levels: int) -> LevelColumn | BandColumn:
+def _read_column(movable: Field, n_columns: int) -> LevelColumn | BandColumn:
+    levels, field = _read_levels(movable["levels"]), movable["column"]
+    groups = _read_groups(movable["groups"], len(levels))
     banded = field.part("LevelColumn", "BandColumn") == "BandColumn"
     positions = [j.integer(0, n_columns - 1) for j in field["positions"].items(banded or None)]
     field["positions"].require(positions, "at least one position")
     if banded:
-        edges = [edge.number() for edge in field["edges"].items(n_levels - 1)]
+        edges = [edge.number() for edge in field["edges"].items(len(groups) - 1)]
         field["edges"].require(edges == sorted(set(edges)), "increasing")
         span = field.get("span").optional(lambda f: [end.number() for end in f.items(2)])
         low, high = span or (-np.inf, np.inf)
         field.require(low <= high, "a column whose span does not end before it starts")
-        return BandColumn(positions, edges, (low, high))
-    spellings = [_read_spelling(row, len(positions)) for row in field["spellings"].items(n_levels)]
+        return BandColumn(positions, edges, groups, (low, high))
+    movable["groups"].require(len(groups) == len(levels), "one for each level")
+    spellings = [
+        _read_spelling(row, len(positions)) for row in field["spellings"].items(len(levels))
+    ]
     known = [tuple(row) for row in spellings if row[0] is not None]
     field["spellings"].require(0 < len(known) == len(set(known)), "different for each level")
-    return LevelColumn(positions, spellings)
+    return LevelColumn(positions, spellings, levels)
 
 
 def _read_spelling(field: Field, width: int) -> list[Any]:
@@ -126,9 +137,7 @@ def _read_spelling(field: Field, width: int) -> list[Any]:
     return [cell.label() for cell in field.items(width)]
 
 
-def _write_scaling(preprocessor: Any, encoder: Encoder) -> dict[str, Any] | None:
-    if preprocessor is None:
-        return None
+def _check_exportable(preprocessor: Any) -> None:
     try:
         check_scalers(preprocessor)
     except ValueError as error:
@@ -136,10 +145,6 @@ def _write_scaling(preprocessor: Any, encoder: Encoder) -> dict[str, Any] | None
             f"The preprocessor cannot be exported. {error} Without a preprocessor, the "
             "learner scales, imputes and encodes by rules that can be."
         ) from None
-    scale, shift = scale_and_shift(preprocessor)
-    if len(scale) > 1:  # an unused column's numbers may be one person's
-        scale, shift = np.array([scale, shift]) * np.isin(range(len(scale)), encoder.numeric)
-    return {"part": "Scaling", "scale": array_field(scale), "shift": array_field(shift)}
 
 
 def _read_scaling(field: Field, n_columns: int) -> Scaling:

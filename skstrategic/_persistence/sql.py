@@ -1,6 +1,7 @@
 """Write a scorecard or a tree as one expression of standard SQL."""
 
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from .._core.variables import Split
 from .._io.adapter import unwrapped
 from .._io.bands import BandColumn
+from .._io.manipulable import LevelColumn
 from .._io.schema import Schema
 from .._io.serving import PolicyMixin
 from .._io.table import plain
@@ -89,7 +91,12 @@ def _split(split: Split, schema: Schema) -> str:
 
 def _levels(schema: Schema) -> list[str]:
     """Give the condition of each logged level, of which the first that holds counts."""
-    column, names = schema.column, [_column(schema, j) for j in schema.column.positions]
+    each = (_column_levels(schema, column) for column in schema.movable.columns)
+    return list(map(" AND ".join, product(*each)))
+
+
+def _column_levels(schema: Schema, column: LevelColumn | BandColumn) -> list[str]:
+    names = [_column(schema, j) for j in column.positions]
     if isinstance(column, BandColumn):
         low, high = (_number(end) for end in column.span)
         known = f"{names[0]} BETWEEN {low} AND {high}"

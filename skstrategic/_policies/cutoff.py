@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from .._core.constraints import Constraints
 from .._core.interfaces import OutcomeModel
 from .._core.problem import Problem
@@ -26,5 +24,5 @@ class Cutoff:
     def offers(self, people: People) -> Array:
         """Give each person's offers; shape (K, n)."""
         gain = self.outcome.predict(people).effect.non_mover - self.problem.costs(people)
-        pays = np.add.reduceat(gain, self.constraints.firsts) > 0
+        pays = self.constraints.summed(gain) > 0
         return pays[self.constraints.groups].astype(float)

@@ -13,6 +13,7 @@ from .._typing import Array
 from .menus import MenuPolicy
 
 _DECIMALS = 2  # offers are whole percentages
+ROUNDING = 10.0**-_DECIMALS
 
 Path = tuple[tuple[int, bool], ...]  # positions in ``splits``, and whether each must hold
 

@@ -1,22 +1,20 @@
 """Find a few menus of offers, among which everyone has one that is nearly their best."""
 
-from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from .. import autodiff as ad
 from .._core.constraints import Constraints
 from .._core.interfaces import SHARPEST
-from .._numerics.arrays import one_hot
-from .._numerics.optimizers import SHORT_MEMORY, Adam, norm
+from .._numerics.arrays import fingerprint
 from .._policies.menus import MOST_MENUS
-from .._typing import Array, Traced
+from .._typing import Array
 from .objective import PessimisticObjective, ValueDraws
 
-_RESTARTS = 128
-_SCREENED, _BATCH = 768, 512
+_FEWEST_RESTARTS, _MOST_RESTARTS, _RESTART_CELLS = 32, 128, 80_000  # each has a table of K by K
+_SCREENED = 768
+_GENERATIONS, _KICKED = 4, 3  # of an exact search, and about how many offers each redraws
 # Learning rates and sharpnesses: long steps on blurred choices first, as only those have a slope.
 _ANNEALING = list(zip(np.geomspace(0.07, 0.01, 20), np.geomspace(12, 120, 20)))
 _POLISHING = np.geomspace(0.025, 0.004, 18)  # learning rates, too small to leave a peak
@@ -24,8 +22,7 @@ _MOST_TOPS = 10  # levels at which a first shape may peak
 _HEIGHTS = 1, 0.75, 0.5, 0.25
 _STEEPNESSES = 0.65, 1.3, 2, 1e3  # times the cost: deters most, lures most, lures all, and a cliff
 _MOST_LISTED = 7  # levels, for every yes-or-no menu to be tried
-_GRID = 50  # steps from 0 to 1; menus that round alike are one
-_FLAT = 1e-3  # a slope too slight to follow
+_GRID, _EXACT_GRID = 50, 1e5  # steps from 0 to 1; menus that round alike are one
 _WORTHWHILE = 1e-4  # the least gain, in typical stakes, for which a menu is added
 
 
@@ -49,26 +46,28 @@ def find_menus(
     people each climb from the best of many simple shapes, and their results join the candidates.
     """
     objective = objective.drawn() if objective.best.response.slow else objective
-    restarts = objective[:_RESTARTS]
-    shapes = _distinct(constraints.project(_shapes(restarts, constraints)))
+    exact, n_moves = objective.best.response.exact, len(constraints.groups) ** 2
+    restarts = objective[: np.clip(_RESTART_CELLS // n_moves, _FEWEST_RESTARTS, _MOST_RESTARTS)]
+    shapes = _distinct(constraints.project(_shapes(restarts, constraints)), exact)
     ranked = np.argsort(-restarts.plain_rewards(shapes), axis=0)
     found = [known, shapes[:, np.unique(ranked[:3])]]
-    if not constraints.binary:
-        # Half start from their best shape, and the rest from a runner-up.
-        rank = np.minimum(rng.geometric(0.5, len(restarts)) ** 2, len(ranked)) - 1
-        everyone = np.arange(len(restarts))
-        climbed = projected_ascent(
-            restarts, shapes[:, ranked[rank, everyone]], everyone, constraints, _ANNEALING, rng
-        )[0]
-        found += [np.maximum.accumulate(climbed), climbed]
-    candidates = _distinct(np.hstack(found))
+    # Half start from their best shape, and the rest from a runner-up.
+    rank = np.minimum(rng.geometric(0.5, len(restarts)) ** 2, len(ranked)) - 1
+    starts = shapes[:, ranked[rank, np.arange(len(restarts))]]
+    if exact:
+        found.append(_iterated(restarts, starts, constraints, rng))
+    elif not constraints.binary:
+        own = restarts.segments(np.arange(len(restarts)), len(restarts))
+        climbed = own.ascended(starts, constraints, _ANNEALING, rng)[0]
+        found += [objective.people.grid.running_max(climbed), climbed]
+    candidates = _distinct(np.hstack(found), exact)
     screened = objective[:_SCREENED]
     draws, some = screened.value_draws(candidates), objective[: 2 * _SCREENED]
     rewards = screened.gains(candidates, draws).cautious
     menus = candidates[:, _cover(rewards)]
     # Gradients know nothing of caution, so the tuned menus must beat the ones they came from.
     picks = some.gains(menus).cautious.argmax(axis=0)
-    menus = _distinct(np.hstack([menus, polish(some, menus, picks, constraints, rng)[0]]))
+    menus = _distinct(np.hstack([menus, polish(some, menus, picks, constraints, rng)[0]]), exact)
     allowed = ValueDraws(*(table - screened.tether(candidates) for table in draws))
     information = allowed.value_of_information()
     return Search(menus[:, _cover(some.gains(menus).cautious)], candidates, information)
@@ -82,37 +81,26 @@ def polish(
     rng: np.random.Generator,
 ) -> tuple[Array, float]:
     """Tune each menu to the people who get it; also give the size of the last gradient."""
-    rates = np.zeros(1) if constraints.binary else _POLISHING
-    tuned, slope = projected_ascent(
-        objective, menus, chosen, constraints, [(rate, SHARPEST) for rate in rates], rng
-    )
+    segments = objective.segments(chosen, menus.shape[1])
+    if objective.best.response.exact:
+        tuned, slope = segments.optimised(menus, constraints), 0.0
+    else:
+        rates = np.zeros(1) if constraints.binary else _POLISHING
+        tuned, slope = segments.ascended(menus, constraints, [(r, SHARPEST) for r in rates], rng)
     return np.hstack([menus[:, :1], tuned[:, 1:]]), slope  # the first menu stays empty
 
 
-def projected_ascent(
-    objective: PessimisticObjective,
-    menus: Array,
-    chosen: Array,
-    constraints: Constraints,
-    schedule: list[tuple[float, float]],
-    rng: np.random.Generator,
-) -> tuple[Array, float]:
-    """Ascend the value, one step for each pair of a learning rate and a sharpness."""
-    size = min(len(chosen), _RESTARTS if objective.best.response.slow else _BATCH)
-    optimizer = Adam(SHORT_MEMORY)
-
-    def value(rows: Array, sharpness: float, menus: Traced) -> Traced:
-        offers = menus @ one_hot(chosen[rows], menus.shape[1])
-        return objective.smooth_values(offers, rows, sharpness).mean()
-
-    for rate, sharpness in schedule:
-        rows = rng.choice(len(chosen), size, replace=False)
-        _, (gradient,) = ad.value_and_grad(partial(value, rows, sharpness), menus)
-        gradient = gradient * ((menus > 0) | (gradient > 0)) * ((menus < 1) | (gradient < 0))
-        if sharpness == SHARPEST and norm([gradient]) < _FLAT:
-            break
-        menus = constraints.project(optimizer.step([menus], [gradient], rate)[0])
-    return menus, norm([gradient])
+def _iterated(
+    restarts: PessimisticObjective, menus: Array, constraints: Constraints, rng: np.random.Generator
+) -> Array:
+    """Optimise a menu for each person, and again after redrawing a few offers of their best yet."""
+    own, best = restarts.segments(np.arange(len(restarts)), len(restarts)), menus[:, :0]
+    for _ in range(_GENERATIONS):
+        found = np.hstack([best, own.optimised(menus, constraints)])
+        best = found[:, restarts.plain_rewards(found).argmax(axis=0)]
+        kicked = rng.random(best.shape) < _KICKED / len(best)
+        menus = constraints.project(np.where(kicked, rng.uniform(-1, 2, best.shape), best))
+    return best
 
 
 def _shapes(objective: PessimisticObjective, constraints: Constraints) -> Array:
@@ -120,25 +108,30 @@ def _shapes(objective: PessimisticObjective, constraints: Constraints) -> Array:
 
     The slopes follow the fitted costs: a gentle one deters moving and a steep one rewards it.
     """
-    n_levels, gain = len(constraints.groups), objective.best.gain.diagonal().T
-    evenly = np.linspace(0, n_levels - 1, _MOST_TOPS).round().astype(int)
-    tops = np.union1d(evenly, constraints.firsts[:_MOST_TOPS])
-    above, cost = np.arange(n_levels)[:, None] - tops, objective.best.response.move_cost[:, tops]
-    shapes = [np.zeros((n_levels, 1)), gain > 0, gain == gain.max(axis=0), above <= 0]
+    grid, gain = objective.people.grid, objective.best.gain.diagonal().T
+    most = _MOST_TOPS * grid.n_columns
+    evenly = np.linspace(0, len(grid) - 1, most).round().astype(int)
+    tops = np.union1d(
+        evenly, constraints.firsts[:most] if len(constraints.firsts) < len(grid) else 0
+    )
+    way, cost = grid.steps[..., tops], objective.best.response.move_cost
+    clearing = np.maximum(grid.coordinates[..., None], grid.coordinates[:, None, tops])
+    to_clear = np.take_along_axis(cost, np.ravel_multi_index(tuple(clearing), grid.shape), axis=1)
+    shapes = [np.zeros((len(grid), 1)), gain > 0, gain == gain.max(axis=0), (way >= 0).all(axis=0)]
     for height, steepness in product(_HEIGHTS, _STEEPNESSES):
-        slopes = height - steepness * cost
-        shapes += [slopes, np.where(above > 0, height, slopes)]
+        shapes += [height - steepness * cost[:, tops], height - steepness * to_clear]
     shapes.append(np.where(objective.untried, objective.held.offers, gain > 0))
     if constraints.binary and len(constraints.firsts) <= _MOST_LISTED:
         shapes.append(
             np.array(list(product([0, 1], repeat=len(constraints.firsts)))).T[constraints.groups]
         )
-    return np.hstack([*shapes, above == 0, above >= 0])
+    return np.hstack([*shapes, ~way.any(axis=0), (grid.steps <= 0).all(axis=0)])
 
 
-def _distinct(menus: Array) -> Array:
-    """Drop near copies, keeping the order."""
-    return menus[:, np.sort(np.unique((menus * _GRID).round(), axis=1, return_index=True)[1])]
+def _distinct(menus: Array, exact: bool) -> Array:
+    """Drop near copies, keeping the order. Under an exact response, a hair can break a tie."""
+    rounded = (menus * (_EXACT_GRID if exact else _GRID)).round()
+    return menus[:, np.sort(np.unique(fingerprint(rounded), return_index=True)[1])]
 
 
 def _cover(rewards: Array) -> list[int]:

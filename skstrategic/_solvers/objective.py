@@ -10,10 +10,11 @@ from .._core.sample import People
 from .._estimation.forecast import Forecast
 from .._estimation.overlap import Overlap
 from .._estimation.value_model import ValueModel
-from .._numerics.arrays import at_level
+from .._numerics.arrays import at_level, distinct_menus, one_hot
 from .._numerics.gaussian import DRAW_SCALE, errors
 from .._policies.menus import MenuPolicy
-from .._typing import Array, Traced
+from .._typing import Array
+from .segments import Segments
 
 # Rewards are in units of the typical stake: the mean size of the gain from treating someone.
 _CAUTION = 0.35  # standard errors by which a person's new offers must beat their old ones
@@ -163,15 +164,15 @@ class PessimisticObjective:
         """Take the centre of the draws for the best forecast; it is quick for many menus."""
         return replace(self, best=self.draws[0])
 
-    def smooth_values(self, offers: Traced, rows: Array, sharpness: float) -> Traced:
-        """Value some people's offers, with choices no sharper than given."""
-        forecast = self.best[rows]
-        forecast = forecast.responding(forecast.response.smoothed(sharpness))
-        values = forecast.values(offers)
-        if not self.untried.any():
-            return values
-        change = self.untried[:, rows] * (offers - self.held.offers[:, rows])
-        return values - _TETHER * (change * change).sum(axis=0)
+    def segments(self, picks: Array, n_menus: int) -> Segments:
+        """Hold everyone to the menu of their pick."""
+        members = one_hot(picks, n_menus)
+        counts, held = self.untried @ members.T, (self.untried * self.held.offers) @ members.T
+        tether = _TETHER * counts / len(self), held / np.maximum(counts, 1)
+        few = len(self) <= n_menus and not self.best.response.exact
+        return Segments(
+            *((self.best, members) if few else self.best.pooled(members)), len(self), *tether
+        )
 
     def plain_rewards(self, menus: Array) -> Array:
         """Value every menu for every person under the best forecast; shape (n_menus, n)."""
@@ -186,8 +187,8 @@ class PessimisticObjective:
         """Compare every menu with each person's offers under the incumbent."""
         draws = draws or self.value_draws(menus)
         mean = self._expected(menus, draws) - self.held.value
-        held, picks = np.unique(self.held.offers, axis=1, return_inverse=True)
-        change = np.abs(menus[..., None] - held[:, None]).max(axis=0)[:, picks.ravel()]
+        held, picks = distinct_menus(self.held.offers)
+        change = np.abs(menus[..., None] - held[:, None]).max(axis=0)[:, picks]
         penalty = self.tether(menus) + self.switching * change
         return Gains(mean, draws.errors - self.held.errors[:, None], penalty)
 
@@ -197,7 +198,7 @@ class PessimisticObjective:
         return menus.T**2 @ self.untried - 2 * menus.T @ held + (held * held).sum(axis=0)
 
     def tether(self, menus: Array) -> Array | float:
-        """Give the penalty of ``smooth_values`` for every menu and person."""
+        """Give the penalty for those changes."""
         return _TETHER * self.blind_changes(menus) if self.untried.any() else 0.0
 
     def _expected(self, menus: Array, draws: ValueDraws) -> Array:
@@ -209,9 +210,10 @@ def _standardised(forecast: Forecast, unit: float, untried: Array) -> Forecast:
 
     Where an arm is untried, an extrapolated gain may agree with the incumbent but not overrule it.
     """
-    gain = np.clip(forecast.gain / unit, *(np.where(untried, 0, [[[-np.inf]], [[np.inf]]])))
-    baseline = forecast.baseline
+    gain, baseline = np.divide(forecast.gain, unit, dtype=np.float32), forecast.baseline
+    if untried.any():
+        np.clip(gain, *np.where(untried, 0, [[[-np.inf]], [[np.inf]]]).astype(np.float32), out=gain)
     if baseline is not None:
         staying = (forecast.response.start * baseline.diagonal().T).sum(axis=0)
         baseline = ((baseline - staying) / unit).astype(np.float32)
-    return replace(forecast, gain=gain.astype(np.float32), baseline=baseline)
+    return replace(forecast, gain=gain, baseline=baseline)

@@ -95,10 +95,7 @@ def logit_mixture(appeal: Array, shares: Array, cost: Array, rates: Array) -> Tr
         The probability of choosing ``u`` from the start ``s``.
     """
     cost, rates = cost[:, None, :, 0], rates[None]
-    pull = np.exp(appeal - appeal.max(axis=-2, keepdims=True))
-    ease = np.exp(-np.minimum(rates * cost, _MOST_FRICTION))  # (s, c, u)
-    inverse = ease @ pull  # (s, c, n)
-    np.reciprocal(inverse, out=inverse)
+    pull, ease, inverse = _logit_factors(appeal, cost, rates)
     weight = inverse * shares
     out = ease.mT @ weight
     out *= pull
@@ -111,7 +108,9 @@ def logit_mixture(appeal: Array, shares: Array, cost: Array, rates: Array) -> Tr
         return pulled, mean, mean * weight
 
     def to_appeal(g: Array) -> Array:
-        return g * out - pull * (ease.mT @ backward(g)[2])
+        if pull.ndim == 3:
+            return g * out - pull * (ease.mT @ backward(g)[2])
+        return np.einsum("sun,sun->un", g, out) - pull * (_flat(ease).T @ _flat(backward(g)[2]))
 
     def to_cost(g: Array) -> Array:
         pulled, _, weighted_mean = backward(g)
@@ -125,6 +124,61 @@ def logit_mixture(appeal: Array, shares: Array, cost: Array, rates: Array) -> Tr
         return expected - np.einsum("scn,scn->cn", paid @ pulled, weight)
 
     return out, to_appeal, lambda g: backward(g)[1].sum(axis=0), to_cost, to_rates
+
+
+@primitive
+def logit_likelihood(
+    appeal: Array, shares: Array, cost: Array, rates: Array, level: Array
+) -> Traced:
+    """Give ``logit_mixture`` at each row's ``level`` alone, (s, n), for an appeal of shape (u, n)."""
+    cost, rates, rows = cost[:, None, :, 0], rates[None], np.arange(len(level))
+    pull, ease, inverse = _logit_factors(appeal, cost, rates)
+    chosen = ease.take(level, axis=2)  # (s, c, n)
+    chosen *= inverse
+    chosen *= pull[level, rows]
+    out = np.einsum("scn,cn->sn", chosen, shares)
+
+    @_shared
+    def backward(g: Array) -> tuple[Array, Array]:
+        weight = chosen * shares
+        weight *= g[:, None]
+        return weight, weight * inverse
+
+    def to_appeal(g: Array) -> Array:
+        slope = -pull * (_flat(ease).T @ _flat(backward(g)[1]))
+        slope[level, rows] += (g * out).sum(axis=0)
+        return slope
+
+    def to_cost(g: Array) -> Array:
+        slope = (ease * rates).mT @ backward(g)[1]
+        slope *= pull
+        slope[:, level, rows] -= (rates.mT @ backward(g)[0])[:, 0]
+        return slope
+
+    def to_rates(g: Array) -> Array:
+        expected = np.einsum("scn,scn->cn", _product(ease * cost, pull), backward(g)[1])
+        return expected - np.einsum("scn,sn->cn", backward(g)[0], cost[:, 0, level])
+
+    return out, to_appeal, lambda g: np.einsum("scn,sn->cn", chosen, g), to_cost, to_rates
+
+
+def _logit_factors(appeal: Array, cost: Array, rates: Array) -> tuple[Array, Array, Array]:
+    """Give the row's factor; the type's, (s, c, u); and one over their product's sum, (s, c, n)."""
+    pull = np.exp(appeal - appeal.max(axis=-2, keepdims=True))
+    ease = np.exp(-np.minimum(rates * cost, _MOST_FRICTION))
+    totals = _product(ease, pull)
+    return pull, ease, np.reciprocal(totals, out=totals)
+
+
+def _product(by_start: Array, other: Array) -> Array:
+    """Multiply a stack of matrices; one product is quicker, if all meet the same matrix."""
+    if other.ndim == 3:
+        return by_start @ other
+    return (_flat(by_start) @ other).reshape(*by_start.shape[:2], -1)
+
+
+def _flat(stack: Array) -> Array:
+    return stack.reshape(-1, stack.shape[-1])
 
 
 @primitive

@@ -15,12 +15,11 @@ from .._core.goodness import log_loss
 from .._core.interfaces import Response, ResponseDraw, ResponseModel
 from .._core.sample import Sample
 from .._numerics.affine import flat_steps
-from .._numerics.arrays import clip_features, one_hot, repeated
+from .._numerics.arrays import clip_features, distinct_menus, one_hot, repeated
 from .._numerics.fitting import interruptible, seeded
 from .._typing import Array, Traced
 from ._gradients import check_forward, differentiable
 from ._response import MixtureResponse
-from ._reweighted import Reweighted
 
 # A Gaussian process costs the cube of its rows; a network, its rows times its epochs.
 _MOST_ROWS = {GaussianProcessClassifier: 400, MLPClassifier: 6000, object: 200_000}
@@ -43,8 +42,11 @@ class FittedClassifier:
 
     def __call__(self, offers: Traced, features: Array, logit: Traced = None) -> Traced:
         """Give the probability of every level, reported so far or not; shape (K, n)."""
-        x = inputs(offers, features, self.sees_people)
-        return one_hot(self.levels, self.n_levels) @ self._forward(x).T
+        spread = one_hot(self.levels, self.n_levels)
+        if self.sees_people or not isinstance(offers, np.ndarray):
+            return spread @ self._forward(inputs(offers, features, self.sees_people)).T
+        menus, picks = distinct_menus(offers)
+        return (spread @ self._forward(menus.T).T)[:, picks]
 
     @property
     def slow(self) -> bool:
@@ -99,8 +101,7 @@ class ClassifierResponse(ResponseModel):
 
     def predict(self, features: Array) -> Response:
         """Describe how these people respond now."""
-        logit = self.starts.mixture.logit(features)
-        return logit if self.fitted is None else Reweighted(logit, self.fitted, features)
+        return self.starts.reweighted(features, self.fitted)
 
     def draws(
         self, features: Array, logged: Sample, n_pairs: int, rng: np.random.Generator
@@ -173,6 +174,6 @@ def _default_kernel(n_offers: int, n_features: int) -> Kernel:
 
 def _spread_out(offers: Array, most: int, rng: np.random.Generator) -> Array:
     """Sample rows so that much-repeated offers do not crowd out the rest."""
-    cells = np.unique(np.round(2 * offers), axis=1, return_inverse=True, return_counts=True)
-    crowding = np.sqrt(cells[2][cells[1].ravel()])
+    cells = distinct_menus(np.round(2 * offers))[1]
+    crowding = np.sqrt(np.bincount(cells)[cells])
     return np.argsort(rng.exponential(size=len(crowding)) * crowding)[:most]

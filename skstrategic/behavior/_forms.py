@@ -1,12 +1,15 @@
 """Ways in which people depart from picking their best level and getting there."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy.special import comb
 
 from .. import autodiff as ad
+from .._core.grid import Grid
 from .._typing import Array, Traced
+
+_LEAST_COST = 1e-6  # keeps a step's reward per unit of cost finite
 
 
 def saturated(edge: Traced, saturation: Traced) -> Traced:
@@ -14,42 +17,76 @@ def saturated(edge: Traced, saturation: Traced) -> Traced:
     return edge * ((1 + saturation) / (1 + saturation * (edge * edge))) ** 0.5
 
 
-def stepwise(felt: Traced, shares: Traced, cost: Traced, rates: Traced, blur: Traced) -> Traced:
+def stepwise(
+    felt: Traced, shares: Traced, cost: Traced, rates: Traced, sharpness: Traced, line: Array
+) -> Traced:
     """Give P(report | start) for people who look one level ahead, and go on while that pays.
 
-    ``felt`` and ``cost`` belong to each single step, first those up and then those down.
+    ``felt`` and ``cost`` are by start and end, and ``line`` is that of the column they look along.
     """
-    reward = felt / cost  # the dearest type that would take the step
-    keen = ad.tanh(reward / (2 * blur) - ad.reshape(rates / (2 * blur), (-1, 1)))
-    everyone = shares.sum(axis=0)
-    taking = (everyone + ad.inner(keen, ad.reshape(shares, (-1, 1)))) / 2  # a logit choice
-    moved = _walk(taking, ad.value_of(reward))
-    return moved + np.eye(moved.shape[0])[..., None] * everyone
+    steps = np.r_[line[:-1], line[1:]].ravel(), np.r_[line[1:], line[:-1]].ravel()
+    cost = _pick(cost, *steps) + _LEAST_COST
+    reward = _pick(felt, *steps) / cost  # the dearest type that would take the step
+    slope = sharpness * cost.sum(axis=0) / (2 * cost.shape[0])
+    taking = _takers(slope * reward, slope * rates, shares)
+    return _walk(taking, shares.sum(axis=0, keepdims=True), ad.value_of(reward), line)
 
 
 @ad.primitive
-def _walk(chance: Array, reward: Array) -> tuple[Traced, ...]:
+def _pick(table: Array, starts: Array, ends: Array) -> tuple[Traced, ...]:
+    def spread(g: Array) -> Array:
+        full = np.zeros((*table.shape[:2], g.shape[-1]))
+        full[starts, ends] = g
+        return full
+
+    return table[starts, ends], spread
+
+
+@ad.primitive
+def _takers(reward: Array, rates: Array, shares: Array) -> tuple[Traced, ...]:
+    """Add up the shares of the types that take each step, in a logit choice."""
+    keen = np.tanh(reward - rates[:, None])  # (c, steps, n)
+
+    @cache
+    def slope() -> Array:
+        return 1 - keen * keen
+
+    return (
+        (shares.sum(axis=0) + np.einsum("csn,cn->sn", keen, shares)) / 2,
+        lambda g: g * np.einsum("csn,cn->sn", slope(), shares) / 2,
+        lambda g: shares * np.einsum("csn,sn->cn", slope(), g) / -2,
+        lambda g: (g.sum(axis=0) + np.einsum("csn,sn->cn", keen, g)) / 2,
+    )
+
+
+@ad.primitive
+def _walk(chance: Array, everyone: Array, reward: Array, line: Array) -> tuple[Traced, ...]:
     """Set off towards the better step. A level is reached by those who take the worst on the way.
 
-    Both arguments have a line for each step up, and then for each step down. The result is the
-    change from everyone staying.
+    ``chance`` and ``reward`` are of each step up along ``line``, and then of each step down.
     """
-    n_steps, n = len(chance) // 2, chance.shape[1]
-    worst = _worst_steps(np.broadcast_to(reward, chance.shape)) * n + np.arange(n)
-    reached = np.concatenate([chance.ravel(), np.zeros(n)])[worst]  # (s, u, n)
+    n_steps, n = len(line) - 1, chance.shape[1]
+    width, levels = line.shape[1] * n, np.arange(line.size)
+    worst = _worst_steps(reward.reshape(-1, width)) * width + np.arange(width)
+    reached = np.concatenate([chance.ravel(), np.zeros(width)])[worst]  # (s, u, width)
     side = np.sign(np.arange(n_steps + 1) - np.arange(n_steps + 1)[:, None])[..., None]
     ups, downs = side[:, 1:] > 0, side[:, :-1] < 0  # steps into u, from below and from above
-    out = reached.copy()
-    out[:, :-1] -= ups * reached[:, 1:]
-    out[:, 1:] -= downs * reached[:, :-1]
+    moved = reached.copy()
+    moved[:, :-1] -= ups * reached[:, 1:]
+    moved[:, 1:] -= downs * reached[:, :-1]
+    out = np.zeros((line.size, line.size, n))
+    out[line[:, None], line] = moved.reshape(len(line), *line.shape, n)
+    out[levels, levels] += everyone
 
     def to_chance(g: Array) -> Array:
+        g = g[line[:, None], line].reshape(moved.shape)
         back = g.copy()
         back[:, 1:] -= ups * g[:, :-1]
         back[:, :-1] -= downs * g[:, 1:]
-        return np.bincount(worst.ravel(), back.ravel(), chance.size + n)[:-n].reshape(chance.shape)
+        totals = np.bincount(worst.ravel(), back.ravel(), chance.size + width)
+        return totals[:-width].reshape(chance.shape)
 
-    return out, to_chance
+    return out, to_chance, lambda g: g.trace()[None]
 
 
 def _worst_steps(reward: Array) -> Array:
@@ -72,9 +109,9 @@ def _worst_steps(reward: Array) -> Array:
 
 
 @ad.primitive
-def slipped(aims: Array, failure: Array) -> tuple[Traced, ...]:
+def slipped(aims: Array, failure: Array, grid: Grid) -> tuple[Traced, ...]:
     """Turn P(aim | start) into P(report | start), where each step fails with some chance."""
-    ways, made, failed = _step_counts(len(aims))
+    ways, made, failed = _step_counts(grid)
     miss, counts = failure.item(), np.arange(len(aims))
     landing = ways * ((1 - miss) ** counts)[made] * (miss**counts)[failed]
 
@@ -85,10 +122,10 @@ def slipped(aims: Array, failure: Array) -> tuple[Traced, ...]:
     return landing @ aims, lambda g: landing.mT @ g, to_failure
 
 
-@cache
-def _step_counts(n_levels: int) -> tuple[Array, Array, Array]:
+@lru_cache(maxsize=2)
+def _step_counts(grid: Grid) -> tuple[Array, Array, Array]:
     """Count the ways to land, the steps made and the steps failed, by start, report and aim."""
-    way = np.arange(n_levels) - np.arange(n_levels)[:, None]
-    made, tried = np.abs(way)[:, :, None], np.abs(way)[:, None]
-    onward = way[:, :, None] * way[:, None] >= 0
-    return onward * comb(tried, made), made, np.maximum(tried - made, 0)
+    landed, aimed = grid.steps[..., None], grid.steps[:, :, None]
+    made, tried, counts = np.abs(landed), np.abs(aimed), np.arange(max(grid.shape))
+    ways = (landed * aimed >= 0) * comb(counts[:, None], counts)[tried, made]
+    return ways.prod(axis=0), made.sum(axis=0), np.maximum(tried - made, 0).sum(axis=0)

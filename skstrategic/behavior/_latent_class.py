@@ -1,50 +1,56 @@
 """How a latent-class logit moves between levels, at given parameters."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from sklearn.utils import gen_batches
 
 from .. import autodiff as ad
-from .._numerics.arrays import TINY
+from .._core.grid import Grid
+from .._core.interfaces import Pool, Response
+from .._numerics.arrays import TINY, one_hot
 from .._typing import Array, Traced
+from ..autodiff._fused import logit_likelihood
 from ._forms import saturated, slipped, stepwise
 
 _EDGE = 1e-4  # keeps the logarithm of an offer of 0 or 1 finite
 _MARKUP = 0.3  # how much dearer than fitted a move may be, if nobody was seen to make it
 _HOPELESS = -30.0  # a level this much less appealing than staying is never chosen
-_LEAST_COST = 1e-6  # keeps a step's reward per unit of cost finite
-_RANK_ERROR = 4e-5  # how closely a few mixtures of the types must span everyone's
+_RANK_ERROR = 2e-4  # how closely a few mixtures of the types must span everyone's
 _CELLS = 200_000  # numbers in a temporary array that still fits the processor's cache
-_SMALLEST_BATCH = 64
+_SMALLEST_BATCH = 256
 
 
 @dataclass(frozen=True)
-class LatentClassLogit:
-    """A ``Response``: each person starts at some level and pays some multiple of the cost.
+class LatentClassLogit(Response):
+    """Each person starts at some level and pays some multiple of the cost.
 
     Someone at ``s`` of type ``c`` aims at ``u`` with probability proportional to
-    ``exp(sharpness * (felt(offer[u], offer[s]) - rates[c] * cost[s, u]))``. A share ``myopic``
-    instead look one level ahead at a time, and each step fails with the chance ``failure``.
-    ``own_sharpness`` leaves out the blur that stands in for types between those listed.
+    ``exp(sharpness * (felt(offer[u], offer[s]) - rates[c] * cost[s, u]))``. ``own_sharpness``
+    leaves out the blur that stands in for types between those listed.
+
+    A habit that is None is absent. Log odds of ``inertia`` stand against any move to an offer that
+    is no better, a share ``myopic`` look one level ahead at a time, and each step fails with the
+    chance ``failure``.
     """
 
+    grid: Grid
     start: Traced  # (K, n)
     shares: Traced  # (n_types, n)
     cost: Traced  # (K, K, 1)
     rates: Traced  # (n_types, 1)
     sharpness: Traced
     own_sharpness: Traced
-    elevation: Traced
-    curvature: Traced
-    saturation: Traced
-    myopic: Traced
-    failure: Traced
+    weighting: tuple[Traced, Traced] | None = None  # Prelec's elevation and curvature
+    saturation: Traced = None
+    inertia: Traced = None
+    myopic: Traced = None
+    failure: Traced = None
     unobserved_moves: Array | bool = False
-    slow = False
 
-    @property
-    def move_cost(self) -> Array:
+    @cached_property
+    def move_cost(self) -> Array:  # type: ignore[override]
         """The cost of each move for the middle type; shape (s, u)."""
         return self.cost[..., 0]
 
@@ -69,14 +75,36 @@ class LatentClassLogit:
 
     def moves(self, offers: Traced) -> Traced:
         """Give the probability of reporting ``u`` from the start ``s``; it is linear in shares."""
-        weighed = self._weighed(offers)
-        felt = saturated(weighed - ad.reshape(weighed, (-1, 1)), self.saturation)
-        appeal = ad.clip(self.sharpness * felt, _HOPELESS, None)
-        best = ad.logit_mixture(appeal, self.shares, self.sharpness * self.cost, self.rates)
-        cost = _single_steps(self.cost) + _LEAST_COST
-        blur = 1 / (self.sharpness * (cost.sum(axis=0) / cost.shape[0]))
-        walked = stepwise(_single_steps(felt), self.shares, cost, self.rates, blur)
-        return slipped(best + self.myopic * (walked - best), self.failure)
+        weighed, rates = self._weighed(offers), self.sharpness * self.rates
+        if self._plain:
+            return ad.logit_mixture(self.sharpness * weighed, self.shares, self.cost, rates)
+        felt = weighed - ad.reshape(weighed, (-1, 1))
+        felt = felt if self.saturation is None else saturated(felt, self.saturation)
+        appeal = self.sharpness * felt
+        if self.inertia is not None:
+            pointless = (ad.value_of(felt) <= 0) & ~np.eye(len(self.grid), dtype=bool)[..., None]
+            appeal = appeal - self.inertia * pointless
+        aims = ad.logit_mixture(ad.clip(appeal, _HOPELESS, None), self.shares, self.cost, rates)
+        if self.myopic is not None:  # they look along any one column
+            chooser = felt, self.shares, self.cost, self.rates, self.sharpness
+            first, *others = (stepwise(*chooser, line) for line in self.grid.lines)
+            aims = (1 - self.myopic) * aims + self.myopic / self.grid.n_columns * sum(others, first)
+        return aims if self.failure is None else slipped(aims, self.failure, self.grid)
+
+    def reporting(self, offers: Array, level: Array) -> Traced:
+        """Give the probability of reporting each person's ``level`` from each start; (s, n)."""
+        if not self._plain:
+            return _at_report(self.moves(offers), level)
+        appeal, rates = self.sharpness * self._weighed(offers), self.sharpness * self.rates
+        return logit_likelihood(appeal, self.shares, self.cost, rates, level)
+
+    def pooled(self, members: Array) -> Pool:
+        """Moves are linear in the shares, so a few mixtures of the types serve for each menu."""
+        basis, weights = self._mixtures
+        shares = np.tile(basis, len(members))
+        stand_ins = replace(self, start=np.ones((len(self.grid), shares.shape[1])), shares=shares)
+        own = np.repeat(np.eye(len(members)), len(weights), axis=1)
+        return Pool(stand_ins, own, (members[:, None] * weights).reshape(shares.shape[1], -1))
 
     def menu_values(self, menus: Array, gain: Array, baseline: Array | None) -> Array:
         """Value every menu for every person; shape (n_menus, n).
@@ -85,15 +113,18 @@ class LatentClassLogit:
         ``expected_value`` becomes a matrix product.
         """
         choices, shares = self._choices(menus)
-        terms = [(choices * menus.T[:, None, None].astype(np.float32), gain)]
-        terms += [] if baseline is None else [(choices, baseline)]
-        left = np.concatenate([c.reshape(-1, len(menus) ** 2) for c, _ in terms], axis=1)
-        right = np.concatenate([self.start[:, None] * t for _, t in terms], dtype=np.float32)
-        right, parts = right.reshape(left.shape[1], -1), []
-        for rows in gen_batches(right.shape[1], max(_SMALLEST_BATCH, _CELLS // len(left))):
-            by_type = (left @ right[:, rows]).reshape(menus.shape[1], len(shares), -1)
-            parts.append(np.einsum("mcn,cn->mn", by_type, shares[:, rows]))
-        return np.concatenate(parts, axis=1)
+        start = self.start[:, None].astype(np.float32)
+
+        def total(weights: Array, table: Array) -> Array:
+            left, parts = weights.reshape(-1, len(menus) ** 2), []
+            for rows in gen_batches(table.shape[-1], max(_SMALLEST_BATCH, _CELLS // len(left))):
+                right = np.multiply(start[..., rows], table[..., rows], dtype=np.float32)
+                by_type = (left @ right.reshape(left.shape[1], -1)).reshape(*weights.shape[:2], -1)
+                parts.append(np.einsum("mcn,cn->mn", by_type, shares[:, rows]))
+            return np.concatenate(parts, axis=1)
+
+        values = total(choices * menus.T[:, None, None].astype(np.float32), gain)
+        return values if baseline is None else values + total(choices, baseline)
 
     def totals_by_report(self, menus: Array, table: Array) -> Array:
         """Sum ``transitions * table`` over starts, for every menu; shape (u, n_menus, n)."""
@@ -108,33 +139,42 @@ class LatentClassLogit:
             parts.append(choices @ right.reshape(len(menus), choices.shape[-1], -1))
         return np.concatenate(parts, axis=2)
 
+    @property
+    def _plain(self) -> bool:
+        """Whether a level appeals alike from every start, so that sums are matrix products."""
+        return all(h is None for h in (self.saturation, self.inertia, self.myopic, self.failure))
+
     def _weighed(self, offers: Traced) -> Traced:
         """Weigh offers as people who misjudge probabilities do (Prelec, 1998)."""
-        rarity = -ad.log(_EDGE + (1 - 2 * _EDGE) * offers * np.ones(1))
-        return ad.exp(-self.elevation * ad.exp(self.curvature * ad.log(rarity)))
+        offers = offers * np.ones(1)  # in double precision
+        if self.weighting is None:
+            return offers
+        elevation, curvature = self.weighting
+        rarity = -ad.log(_EDGE + (1 - 2 * _EDGE) * offers)
+        return ad.exp(-elevation * ad.exp(curvature * ad.log(rarity)))
+
+    @cached_property
+    def _mixtures(self) -> tuple[Array, Array]:
+        """A few mixtures of the types, (n_types, c), and the weights that give everyone's own."""
+        spread, basis = np.linalg.eigh(self.shares @ self.shares.T / self.shares.shape[1])
+        basis = basis[:, spread > _RANK_ERROR**2]
+        return basis, (basis.T @ self.shares).astype(np.float32)
 
     def _choices(self, menus: Array) -> tuple[Array, Array]:
         """Give the choices of a few mixtures of the types, (m, c, s, u), and everyone's weights."""
-        spread, basis = np.linalg.eigh(self.shares @ self.shares.T / self.shares.shape[1])
-        basis = basis[:, spread > _RANK_ERROR**2]
-        mixtures = replace(self, shares=np.tile(basis, menus.shape[1]))
-        moves = mixtures.moves(np.repeat(menus, basis.shape[1], axis=1))
-        moves = np.moveaxis(moves, -1, 0).reshape(menus.shape[1], -1, len(menus), len(menus))
-        rounded = (moves + TINY).astype(np.float32) - np.float32(TINY)  # no slow denormals
-        return rounded, (basis.T @ self.shares).astype(np.float32)
-
-
-def _single_steps(table: Traced) -> Traced:
-    """Pick from a table by start and end the moves one level up, and then those one level down."""
-    low = np.arange(table.shape[0] - 1)
-    return _pick(table, np.r_[low, low + 1], np.r_[low + 1, low])
+        (basis, weights), n_levels = self._mixtures, len(menus)
+        choices = np.empty((menus.shape[1], len(weights), n_levels, n_levels), np.float32)
+        size = max(1, _CELLS // 4 // choices[0].size)
+        for some in gen_batches(menus.shape[1], size):
+            mixtures = replace(self, shares=np.tile(basis, some.stop - some.start))
+            moves = mixtures.moves(np.repeat(menus[:, some], len(weights), axis=1))
+            moves += TINY  # which rounds away slow denormals
+            choices[some] = np.moveaxis(moves, -1, 0).reshape(choices[some].shape)
+        choices -= np.float32(TINY)
+        return choices, weights
 
 
 @ad.primitive
-def _pick(table: Array, starts: Array, ends: Array) -> tuple[Traced, ...]:
-    def spread(g: Array) -> Array:
-        full = np.zeros((*table.shape[:2], g.shape[-1]))
-        full[starts, ends] = g
-        return full
-
-    return table[starts, ends], spread
+def _at_report(moves: Array, level: Array) -> tuple[Traced, ...]:
+    everyone = np.arange(len(level))
+    return moves[:, level, everyone], lambda g: g[:, None] * one_hot(level, len(moves))

@@ -1,6 +1,7 @@
 """The default response model: keeps the mixture up to date, and notices when people change."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -11,13 +12,15 @@ from .._core.sample import Sample
 from .._typing import Array
 from ._choice_mixture import ChoiceMixture
 from ._correction import fit_correction
+from ._latent_class import LatentClassLogit
 from ._mixture import Mixture
+from ._parameters import Stated
 from ._reweighted import ReportModel, Reweighted
 from ._trials import refitted
 
 _USUAL_ROWS, _MOST_ROWS = 12_000, 40_000
 _FEW_SLOPES = 10  # with which the most rows cost as much as the usual ones do
-_MOST_CELLS = 15_000_000  # each row costs a table of K by K
+_MOST_CELLS = 15_000_000  # each row costs a table of K by K, where costs are learned
 _CHECKED_ROWS = 4096
 _STAGES = 4  # in which a pooled log is replayed, since people may have changed within it
 # A change of costs must raise the log-likelihood by this much, plus this much for each row.
@@ -36,9 +39,10 @@ class MixtureResponse(ResponseModel):
     @classmethod
     def untrained(cls, sample: Sample, stated: ChoiceMixture) -> "MixtureResponse":
         """Start from vague beliefs, and from whatever the user has stated."""
-        cost = stated._known_cost(sample.n_levels)
-        mixture = Mixture.untrained(sample[: _most_rows(sample)], cost, stated.sharpness)
-        return cls(clone(stated), {0: mixture})
+        known = Stated(stated._known_cost(sample.grid), stated.sharpness)
+        return cls(
+            clone(stated), {0: Mixture.untrained(sample[: _most_rows(sample, known)], known)}
+        )
 
     @property
     def since(self) -> int:
@@ -58,12 +62,17 @@ class MixtureResponse(ResponseModel):
     @property
     def estimator(self) -> ChoiceMixture:
         """The user's statement, with what was learned."""
-        described, typical = clone(self.stated), self.mixture.typical()
+        described = clone(self.stated)
+        typical: Any = self.mixture.typical()
         described.cost_ = typical.move_cost
-        described.sharpness_ = typical.sharpness.item()
-        described.never_react_ = typical.shares[-1].item()
-        described.one_step_ = typical.myopic.item()
-        described.step_failure_ = typical.failure.item()
+        lines = (line[:, 0] for line in self.mixture.costs.grid.lines)
+        described.column_costs_ = [typical.move_cost[np.ix_(line, line)] for line in lines]
+        described.sharpness_ = self.stated.sharpness or typical.sharpness.item()
+        described.never_react_ = typical.shares[-1].item() if self.stated.cost is None else 0.0
+        described.one_step_, described.step_failure_ = (
+            0.0 if (share := getattr(typical, name, None)) is None else share.item()
+            for name in ("myopic", "failure")
+        )
         described.lag_ = float(1 - self.hearing[0])
         described.corrected_ = self.correction is not None
         return described
@@ -91,12 +100,19 @@ class MixtureResponse(ResponseModel):
     def current(self, sample: Sample, last: float = np.inf) -> Sample:
         """Select the most useful rows of the last regime, up to the round ``last``."""
         rows = np.flatnonzero((self.since <= sample.round) & (sample.round <= last))
-        return sample[rows[: _most_rows(sample)]]
+        return sample[rows[: _most_rows(sample, self.mixture.stated)]]
 
     def predict(self, features: Array) -> Response:
         """Describe how these people respond now."""
-        logit = self.mixture.logit(features)
-        return logit if self.correction is None else Reweighted(logit, self.correction, features)
+        return self.reweighted(features, self.correction)
+
+    def reweighted(self, features: Array, reports: ReportModel | None) -> Response:
+        """Take these people's starts from the mixture, and their reports from any other model."""
+        logit = self.mixture.predict(features)
+        if reports is None:
+            return logit
+        assert isinstance(logit, LatentClassLogit)
+        return Reweighted(logit, reports, features)
 
     def draws(
         self, features: Array, logged: Sample, n_pairs: int, rng: np.random.Generator
@@ -147,9 +163,9 @@ class MixtureResponse(ResponseModel):
         return MixtureResponse(self.stated, self.regimes | {self.since: pooled})
 
 
-def _most_rows(sample: Sample) -> int:
+def _most_rows(sample: Sample, stated: Stated) -> int:
     """Take more rows where few slopes make them cheap, or where one round brings more."""
     slopes = max(_FEW_SLOPES, len(sample.features) * sample.n_levels)
     usual = max(_USUAL_ROWS, _MOST_ROWS * _FEW_SLOPES // slopes)
     most = np.clip(np.sum(sample.round == sample.round.max()), usual, _MOST_ROWS)
-    return int(min(most, _MOST_CELLS // sample.n_levels**2))
+    return int(min(most, _MOST_CELLS // sample.n_levels**2) if stated.cost is None else most)

@@ -1,12 +1,14 @@
 """A response whose reports come from one model, and whose starts from another."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._core.interfaces import LAPSE
+from .._core.interfaces import LAPSE, Response
 from .._numerics.arrays import take
 from .._typing import Array, Traced
 from ._latent_class import LatentClassLogit
@@ -31,8 +33,8 @@ class ReportModel(Protocol):
 
 
 @dataclass(frozen=True)
-class Reweighted:
-    """A ``Response``: P(start, report) = ``reports``(report) * ``logit``(start | report).
+class Reweighted(Response):
+    """P(start, report) = ``reports``(report) * ``logit``(start | report).
 
     Where the logit expects nobody, those who come are a cross-section of everyone.
     """
@@ -41,20 +43,10 @@ class Reweighted:
     reports: ReportModel
     features: Array
 
-    @property
-    def start(self) -> Array:
-        """The probability of starting at each level; shape (K, n)."""
-        return self.logit.start
-
-    @property
-    def move_cost(self) -> Array:
-        """The logit's cost of each move; shape (s, u)."""
-        return self.logit.move_cost
-
-    @property
-    def slow(self) -> bool:
-        """Whether the report model is."""
-        return self.reports.slow
+    def __post_init__(self) -> None:
+        vars(self).update(
+            start=self.logit.start, move_cost=self.logit.move_cost, slow=self.reports.slow
+        )
 
     def __getitem__(self, rows: Array | slice) -> "Reweighted":
         return Reweighted(self.logit[rows], self.reports, take(self.features, rows))
@@ -73,9 +65,14 @@ class Reweighted:
 
     def transitions(self, offers: Traced) -> Traced:
         """Give the probability of starting at ``s`` and reporting ``u``; shape (s, u, n)."""
-        joint = self.logit.transitions(offers) + LAPSE * self.start[:, None]
-        reported = joint.sum(axis=0)
-        return joint * (self.reports(offers, self.features, reported) / reported)
+        return self._reweighted(offers, partial(self.reports, offers, self.features))
+
+    def assigned(self, menus: Traced, members: Array) -> Traced:
+        """Ask a report model that sees only the offers once for each menu."""
+        if self.reports.sees_people:
+            return self.transitions(menus @ members)
+        reports = self.reports(menus, self.features, None) @ members
+        return self._reweighted(menus @ members, lambda reported: reports)
 
     def menu_values(self, menus: Array, gain: Array, baseline: Array | None) -> Array:
         """Value every menu for every person; shape (n_menus, n)."""
@@ -88,6 +85,11 @@ class Reweighted:
             worth += 0 if baseline is None else some._totals(menus, baseline[..., rows])
             parts.append((worth * some._menu_reports(menus, reported) / reported).sum(axis=0))
         return np.concatenate(parts, axis=1)
+
+    def _reweighted(self, offers: Traced, reports: Callable[[Traced], Traced]) -> Traced:
+        joint = self.logit.transitions(offers) + LAPSE * self.start[:, None]
+        reported = joint.sum(axis=0)
+        return joint * (reports(reported) / reported)
 
     def _totals(self, menus: Array, table: Array) -> Array:
         lapses = LAPSE * np.einsum("sn,sun->un", self.start, table)[:, None]

@@ -5,11 +5,12 @@ would then be read as movement.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
-from scipy.fft import dct
 
 from .. import autodiff as ad
+from .._core.grid import Grid
 from .._core.interfaces import LAPSE
 from .._core.sample import Sample
 from .._core.usual import fit_usual_offers, usual_offers
@@ -17,9 +18,15 @@ from .._numerics.embedding import Embedding
 from .._numerics.network import Layers, forward, new_network, train_with_early_stopping
 from .._typing import Array, Traced
 
-N_CONTROLS = 5  # the most summaries of the usual offers; smoother shapes come first
+_CONTROLS = 5  # the most summaries of the usual offers; smoother shapes come first
 _FEWEST_ROWS = 1000
 _HIDDEN, _RATE, _ALPHA = (48, 24), 0.01, 1e-3
+
+
+@cache
+def control_waves(grid: Grid) -> Array:
+    """Give the weights on the usual offers that make each control, of about unit size."""
+    return (grid.waves(_CONTROLS)[0] * 4 / len(grid)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Starts:
     cross-fitted networks of the features; None where held-out rows saw no use for one.
     """
 
-    n_levels: int
+    grid: Grid
     embedding: Embedding
     usual: Layers | None = None
     halves: tuple[Layers | None, ...] = (None, None)
@@ -43,15 +50,15 @@ class Starts:
 
     def controls(self, features: Array) -> Array:
         """Summarise the usual offers."""
+        waves = control_waves(self.grid)
         if self.usual is None:
-            return np.zeros((min(self.n_levels, N_CONTROLS), features.shape[1]), np.float32)
-        usual = usual_offers(self.usual, features) - 0.5
-        return dct(usual, axis=0, norm="forward")[:N_CONTROLS] * 4
+            return np.zeros((len(waves), features.shape[1]), np.float32)
+        return waves @ (usual_offers(self.usual, features) - 0.5)
 
     def offset(self, features: Array, fold: Array | None = None) -> Array:
         """Ask both networks about new people, and about logged ones the one that never saw them."""
         first = 0.5 if fold is None else fold < 0.5
-        offset = np.zeros((self.n_levels, features.shape[1]), np.float32)
+        offset = np.zeros((len(self.grid), features.shape[1]), np.float32)
         x = self.embedding.with_ramps(features) if self.flexible else None
         for layers, share in zip(self.halves, (first, 1 - first)):
             if layers is not None:
@@ -78,7 +85,7 @@ class Starts:
             return ad.log(ad.inner(start, likelihood.take(rows, axis=1)) + LAPSE)
 
         def fit_half(layers: Layers | None, held_out: Array) -> Layers | None:
-            layers = layers or new_network([len(x), *_HIDDEN, self.n_levels], rng)
+            layers = layers or new_network([len(x), *_HIDDEN, len(self.grid)], rng)
             return train_with_early_stopping(
                 layers, score, x, sample.weight, held_out, _RATE, _ALPHA, rng
             )

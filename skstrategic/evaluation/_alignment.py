@@ -28,10 +28,10 @@ class AlignedRows:
         last = self._last
         if last and (source := last[1].get_indexer(people)).min() >= 0:
             return Table(table.replaced({j: values[source] for j, values in last[2].items()}))
-        level = schema.groups[schema.column.read(table)]
+        level = schema.groups[schema.movable.read(table)]
         is_new = last is None or last[0].get_indexer(decisions).min() < 0
         if is_new and (level == schema.published(log)).all():
-            columns = {j: table.columns[j].copy() for j in schema.column.positions}
+            columns = {j: table.columns[j].copy() for j in schema.movable.positions}
             self._last = decisions, people, columns
         return table
 

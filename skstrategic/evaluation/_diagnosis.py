@@ -132,7 +132,9 @@ def diagnose(
 def _counts(schema: Schema, sample: Sample, randomised: np.ndarray) -> pd.DataFrame:
     masks = {"n_samples": 1, "n_treated": sample.treatment, "n_randomised": randomised}
     counts = {
-        name: schema.summed(np.bincount(sample.level, mask * sample.weight, sample.n_levels))
+        name: schema.movable.free.summed(
+            np.bincount(sample.level, mask * sample.weight, sample.n_levels)
+        )
         for name, mask in masks.items()
     }
     return pd.DataFrame(counts, pd.Index(schema.levels.labels, name="level")).round().astype(int)

@@ -20,7 +20,7 @@ def person_table(
     model: ValueModel, policy: PublishedPolicy, schema: Schema, table: Table, offers: Array
 ) -> pd.DataFrame:
     """List each person's offers, the reasons for them, and their likeliest and cheapest moves."""
-    level, people, parts, why = schema.column.read(table), schema.people(table), [], []
+    level, people, parts, why = schema.movable.read(table), schema.people(table), [], []
     for rows, forecast in model.forecasts(people):
         parts.append(_moves(forecast, offers[:, rows], level[rows]))
         why += reasons(policy, schema, people[rows])

@@ -1,12 +1,12 @@
 """How to evaluate: what the caller said, completed by what the policies know."""
 
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
-from .._core.constraints import Constraints
-from .._core.params import check_params
+from .._core.params import by_column, check_params
 from .._core.problem import Problem
 from .._estimation.models import check_models
 from .._io.adapter import as_it_sees, our_policy
@@ -24,20 +24,20 @@ _PROBE = 1000  # rows on which two columns must agree to be the same
 class Options:
     """The keyword arguments of ``policy_value``; None leaves one to the policies."""
 
-    manipulable: Column | None = None
+    manipulable: Any = None
     levels: Any = None
     cutpoints: Any = None
     cost: float | str | None = None
     objective: str | None = None
     untreated_outcome: float | None = None
+    ignorable_delay: bool | None = None
     cate_estimator: Any = None
     behavior_model: Any = None
     cv: Any = 2
-    confidence_level: float = 0.95
     random_state: Any = 0
+    confidence_level: float = 0.95
     n_jobs: int | None = None
-    faking: float | None = None
-    ignorable_delay: bool | None = None
+    faking: Any = None
 
     def __post_init__(self) -> None:
         check_params(**{name: value for name, value in vars(self).items() if value is not None})
@@ -48,7 +48,12 @@ class Options:
         task: dict[str, Any] = _TASK | {
             name: v for name in _TASK if (v := getattr(self, name)) is not None
         }
-        return Problem(Constraints(schema.groups), **task, faking=self.faking)
+        if np.shape(self.faking) not in ((), (schema.movable.grid.n_columns,)):
+            raise ValueError(
+                f"faking={self.faking!r} must be one share, or one for each of the "
+                f"{schema.movable.grid.n_columns} movable columns."
+            )
+        return Problem(schema.movable.free, **task, faking=self.faking)
 
     def with_task_of(self, policies: list[Any], X: Any) -> "Options":
         """Take what was left unsaid of the task from the learners among the policies."""
@@ -71,13 +76,21 @@ class Options:
         known = [(policy, ours._schema) for policy in policies if (ours := our_policy(policy))]
         if not known or self.levels is not None or self.cutpoints is not None:
             return self
-        (policy, schema), manipulable = known[0], self.manipulable
-        if manipulable is None and len(schema.column.positions) == 1:
-            manipulable = _passed_through(X, as_it_sees(policy, X), schema.column.positions[0])
-        if not isinstance(schema.column, BandColumn):
-            return replace(self, manipulable=manipulable, levels=schema.levels.labels)
-        edges = np.unique(np.concatenate([schema.cutpoints for _, schema in known]))
-        return replace(self, manipulable=manipulable, cutpoints=edges)
+        (policy, schema), stated = known[0], by_column(self.manipulable, None, None)
+        if self.manipulable is not None and len(stated) != len(schema.movable.columns):
+            return self
+        seen, found = as_it_sees(policy, X), []
+        for d, (column, (name, _, _)) in enumerate(zip(schema.movable.columns, cycle(stated))):
+            if name is None and len(column.positions) == 1:
+                name = _passed_through(X, seen, column.positions[0])
+            if isinstance(column, BandColumn):
+                alike = (c for _, each in known for c in each.movable.columns[d : d + 1])
+                edges = [c.cutpoints for c in alike if isinstance(c, BandColumn)]
+                found.append((name, None, np.unique(np.concatenate(edges))))
+            else:
+                found.append((name, column.levels.labels, None))
+        manipulable, levels, cutpoints = map(list, zip(*found))
+        return replace(self, manipulable=manipulable, levels=levels, cutpoints=cutpoints)
 
 
 def _task(policy: Any, X: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Estimate what policies are worth once people respond."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -135,8 +135,8 @@ def policy_value(
     """
     column, task = (manipulable, levels, cutpoints), (cost, objective, untreated_outcome)
     models = cate_estimator, behavior_model
-    options = Options(*column, *task, *models, cv, confidence_level, random_state, n_jobs, faking)
-    options = replace(options, ignorable_delay=ignorable_delay)
+    method = cv, random_state, confidence_level, n_jobs, faking
+    options = Options(*column, *task, ignorable_delay, *models, *method)
     return _values([policy], X, y, options, -1)[0]
 
 
@@ -219,5 +219,6 @@ def _result(
         estimate.interval(level),
         gain.value,
         (0.0, 0.0) if estimate is base else gain.interval(level),
-        **found._asdict() | {"level_mix": pd.Series(log.schema.summed(found.level_mix), labels)},
+        **found._asdict()
+        | {"level_mix": pd.Series(log.schema.movable.free.summed(found.level_mix), labels)},
     )

@@ -9,7 +9,6 @@ import pandas as pd
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._core.constraints import Constraints
 from .._core.interfaces import OutcomeModel, ResponseModel
 from .._core.sample import Sample
 from .._estimation.buffer import most_useful_first
@@ -22,6 +21,7 @@ from .._estimation.value_model import ValueModel
 from .._io.adapter import as_it_sees, ask_model, our_policy, try_levels
 from .._io.bands import BandColumn
 from .._io.log import Log
+from .._io.manipulable import LevelColumn
 from .._io.records import check_costs
 from .._io.schema import Schema, fit_schema
 from .._io.table import Table, preview
@@ -63,7 +63,7 @@ class EvaluationSample:
         apart = (pieces[order] > 1) & (sample.person == 0)
         sample = replace(sample, fold=np.where(apart, rng.random(len(order)), sample.fold))
         with one_thread():
-            sample = with_published(sample, None, [], Constraints(schema.groups), rng)[0]
+            sample = with_published(sample, None, [], schema.movable.free, rng)[0]
         return cls(schema, table, sample, order, log.kept, new_seed(rng))
 
     @classmethod
@@ -78,13 +78,14 @@ class EvaluationSample:
 
     def offers(self, policy: Any) -> Array:
         """Ask a policy for its offers at the logged levels, in the order of the sample."""
-        X, column = self.table.data, self.schema.column
+        X, movable = self.table.data, self.schema.movable
         if (ours := our_policy(policy)) is not None:
             offers = ours._offers(as_it_sees(policy, X))[matching(ours._schema, self.schema)]
             return offers[:, self.order]
-        if isinstance(column, BandColumn):
-            _check_banded(policy, Table(X), column)
-        return try_levels(policy, Table(X), column, self.sample.n_levels)[:, self.order]
+        for column in movable.columns:
+            if isinstance(column, BandColumn):
+                _check_banded(policy, Table(X), column)
+        return try_levels(policy, Table(X), movable)[:, self.order]
 
     def folds(self, cv: Any) -> list[tuple[Array, Array]]:
         """Give pairs of positions in the sample, to fit on and to estimate on."""
@@ -168,14 +169,24 @@ def _fit(model: OutcomeModel, sample: Sample, start: Array, seed: int) -> Outcom
 
 def matching(policy: Schema, log: Schema) -> Array:
     """Give, for each of the log's levels, the policy's logged level that covers it."""
-    if isinstance(policy.column, BandColumn) and isinstance(log.column, BandColumn):
-        published = policy.cutpoints
-        edges = np.array(log.column.edges)
-        known = np.isclose(published[:, None], edges)
-        if not known.any(axis=1).all():
-            raise ValueError(
-                f"The policy's cutpoints {preview(published)} are not among the log's, "
-                f"{preview(edges)}. A log supports only its own edges or fewer of them."
-            )
-        return policy.firsts[np.r_[0, np.cumsum(known.any(axis=0))]]
-    return policy.firsts[policy.levels.codes(log.levels.labels[log.groups], "y column 'level'")]
+    ours, theirs = policy.movable, log.movable
+    if len(ours.columns) != len(theirs.columns):
+        raise ValueError(
+            f"The policy has {len(ours.columns)} movable columns, but the log has offers for "
+            f"{len(theirs.columns)}. Log it with the same manipulable=."
+        )
+    each = zip(map(_covering, ours.columns, theirs.columns), theirs.grid.coordinates)
+    return policy.firsts[np.ravel_multi_index(tuple(own[at] for own, at in each), ours.free.shape)]
+
+
+def _covering(policy: LevelColumn | BandColumn, log: LevelColumn | BandColumn) -> Array:
+    """Give, for each of a column's logged levels, the policy's level."""
+    if not (isinstance(policy, BandColumn) and isinstance(log, BandColumn)):
+        return policy.levels.codes(log.levels.labels[log.groups], "y column 'level'")
+    known = np.isclose(policy.cutpoints[:, None], log.edges)
+    if not known.any(axis=1).all():
+        raise ValueError(
+            f"The policy's cutpoints {preview(policy.cutpoints)} are not among the log's, "
+            f"{preview(log.edges)}. A log supports only its own edges or fewer of them."
+        )
+    return np.r_[0, np.cumsum(known.any(axis=0))]

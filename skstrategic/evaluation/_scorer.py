@@ -96,8 +96,7 @@ class PolicyScorer:
     ) -> None:
         column, task = (manipulable, levels, cutpoints), (cost, objective, untreated_outcome)
         models = cate_estimator, behavior_model
-        options = Options(*column, *task, *models, cv, random_state=random_state)
-        options = replace(options, ignorable_delay=ignorable_delay)
+        options = Options(*column, *task, ignorable_delay, *models, cv, random_state)
         if confidence_level is not None:
             check_params(confidence_level=confidence_level)
         log = EvaluationSample.read(X, y, options)

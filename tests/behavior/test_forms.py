@@ -6,6 +6,7 @@ from worlds import USUAL_RULE, Rule, irregular_start, ladder, learner
 
 from skstrategic import autodiff as ad
 from skstrategic import offers
+from skstrategic._core.grid import Grid
 from skstrategic.behavior._forms import saturated, slipped, stepwise
 from skstrategic.behavior._latent_class import LatentClassLogit
 
@@ -19,29 +20,53 @@ def test_a_small_edge_saturates_but_the_ends_stay():
 
 
 def test_a_climb_ends_at_the_first_step_that_does_not_pay():
-    ups = np.array([[0.4], [0.05], [0.4]])
-    moves = stepwise(np.vstack([ups, -ups]), ONE, np.full((6, 1), 0.1), ONE, 1e-3)
+    offers, cost, (line,) = (
+        np.cumsum([0, 0.4, 0.05, 0.4]),
+        np.full((4, 4, 1), 0.1),
+        Grid((4,)).lines,
+    )
+    felt = (offers - offers[:, None])[..., None]
+    moves = stepwise(felt, ONE, cost, ONE, 1e4, line)
     np.testing.assert_allclose(moves[..., 0], np.eye(4)[[1, 1, 3, 3]], atol=1e-9)
-    moves = stepwise(np.vstack([-ups, ups]), ONE, np.full((6, 1), 0.1), ONE, 1e-3)
+    moves = stepwise(-felt, ONE, cost, ONE, 1e4, line)
     np.testing.assert_allclose(moves[..., 0], np.eye(4)[[0, 0, 2, 2]], atol=1e-9)
 
 
 def test_failed_steps_are_binomial():
-    landed = slipped(np.eye(3)[[2, 2, 0], :, None], 0.4 * ONE)[..., 0]
+    landed = slipped(np.eye(3)[[2, 2, 0], :, None], 0.4 * ONE, Grid((3,)))[..., 0]
     np.testing.assert_allclose(landed, [[0.16, 0.48, 0.36], [0, 0.4, 0.6], [0.36, 0.48, 0.16]])
 
 
-def test_the_gradient_of_all_forms_together_is_exact():
-    rng = np.random.default_rng(0)
-    apart, weights = (1 - np.eye(4))[..., None], rng.normal(size=(4, 4, 6))
+def test_steps_fail_in_each_column_alone():
+    landed = slipped(np.eye(4)[[3] * 4, :, None], 0.4 * ONE, Grid((2, 2)))[0, :, 0]
+    np.testing.assert_allclose(landed, [0.16, 0.24, 0.24, 0.36])
 
-    def total(shown, shares, cost, rates, sharpness, *forms):
-        logit = LatentClassLogit(None, shares, cost * apart, rates, sharpness, 0, ONE, ONE, *forms)
-        return (logit.moves(shown) * weights).sum()
 
-    people = rng.random((4, 6)), rng.dirichlet(np.ones(3), 6).T
-    costs = 0.05 + 0.3 * rng.random((4, 4, 1)), np.array([[0.5], [1], [2]])
-    ad.check_gradient(total, *people, *costs, *(value * ONE for value in (8, 2, 0.4, 0.3)))
+@pytest.mark.parametrize("shape", [(4,), (2, 3)])
+@pytest.mark.parametrize("habits", [(), (2, 0.7, 0.4, 0.3)])
+def test_the_gradient_of_all_forms_together_is_exact(shape, habits):
+    rng, grid = np.random.default_rng(0), Grid(shape)
+    size, level = len(grid), rng.integers(len(grid), size=6)
+    apart, weights = (1 - np.eye(size))[..., None], rng.normal(size=(size, size, 6))
+
+    def logit(shares, cost, rates, sharpness, *forms):
+        return LatentClassLogit(grid, None, shares, cost * apart, rates, sharpness, 0, None, *forms)
+
+    def total(shown, *parameters):
+        model = logit(*parameters)
+        return (model.moves(shown) * weights).sum() + (
+            model.reporting(shown, level) * weights[0]
+        ).sum()
+
+    shown, shares = rng.random((size, 6)), rng.dirichlet(np.ones(3), 6).T
+    costs = 0.05 + 0.3 * rng.random((size, size, 1)), np.array([[0.5], [1], [2]])
+    parameters = shares, *costs, *(value * ONE for value in (8, *habits))
+    ad.check_gradient(total, shown, *parameters)
+    moves = logit(*parameters).moves(shown)
+    np.testing.assert_allclose(moves.sum(axis=1), 1)
+    np.testing.assert_allclose(
+        logit(*parameters).reporting(shown, level), moves[:, level, range(6)]
+    )
 
 
 def forecast_error(population, model, X, menus):
@@ -108,7 +133,7 @@ def test_a_sharp_change_in_starts_at_the_cutoff_is_not_read_as_movement():
 
 def test_a_log_in_which_nobody_moved_says_nothing_of_faking():
     model = learner().fit(*ladder(noise=0.05, faking=1.0).deploy([0.45, 0.5, 0.55], 6000, 1))
-    assert model._state.outcome.linear.faking == pytest.approx(0.5, abs=0.05)
+    assert model._state.outcome.faking.item() == pytest.approx(0.5, abs=0.05)
 
 
 def with_starts(population, policy, n_samples):
@@ -127,6 +152,6 @@ def test_starts_on_record_tell_what_a_single_rule_cannot():
     assert 1 - inferred[sample.level, range(len(y))].mean() == pytest.approx(
         np.mean(start != y.level), abs=0.03
     )
-    assert model._state.outcome.linear.faking > 0.9
+    assert model._state.outcome.faking.item() > 0.9
     with pytest.raises(ValueError, match="'start_level' holds 7"):
         learner().fit(X, y.assign(start_level=7))

@@ -60,6 +60,6 @@ def test_a_spread_does_not_run_away_where_data_bound_one_side():
 @pytest.mark.parametrize(("fall", "error", "share"), [(2, 0.01, 1), (0.8, 0.01, 0.4), (2, 99, 0.5)])
 def test_the_share_faked_is_the_fall_over_the_rise(fall, error, share):
     measured = Posterior(np.array([2.0, 2.0, fall, fall]), np.diag([0.01, 0.01, error, error]))
-    posterior, shares = with_faking(measured, [0, 1], [2, 3])
+    posterior, shares = with_faking(measured, *np.array([[0, 1], [2, 3]]))
     np.testing.assert_allclose(shares, share, atol=0.01)
     np.testing.assert_allclose(posterior.mean[2:], 2 * share, atol=0.02)
