@@ -14,14 +14,14 @@ from ._io.table import Table, is_missing, preview
 from ._numerics.arrays import at_level
 from ._numerics.fitting import as_generator
 from ._policies.lottery import pilot
-from ._typing import Array, Column
+from ._typing import Array, Columns
 
 
 def offers(
     policy: Any,
     X: Any,
     *,
-    manipulable: Column | None = None,
+    manipulable: Columns | None = None,
     levels: Any = None,
     cutpoints: Any = None,
     explore: float | str = 0.0,
@@ -40,11 +40,12 @@ def offers(
         probability of treating.
     X : array-like or dataframe of shape (n_samples, n_features)
         People.
-    manipulable : str or int, default=None
-        The movable column, for a policy that does not know it.
+    manipulable : str, int or list of them, default=None
+        The movable column, for a policy that does not know it. With several, ``levels`` and
+        ``cutpoints`` have a list or None for each.
     levels : list, default=None
         Its levels in order. None takes those in X, if their order is plain.
-    cutpoints : list of float, default=None
+    cutpoints : list, default=None
         Its band edges, if it is a continuous score. The policy is asked about each person's
         nearest score in each band.
     explore : "auto" or float, default=0.0
@@ -95,7 +96,7 @@ def decide(
     X: Any,
     *,
     offers: Any = None,
-    manipulable: Column | None = None,
+    manipulable: Columns | None = None,
     levels: Any = None,
     cutpoints: Any = None,
     round: Any = None,
@@ -112,11 +113,11 @@ def decide(
         People, with the level they report after seeing their offers.
     offers : array-like of shape (n_samples, n_levels), default=None
         What people were shown, if not the policy's own offers.
-    manipulable : str or int, default=None
+    manipulable : str, int or list of them, default=None
         As in :func:`offers`.
     levels : list, default=None
         As in :func:`offers`.
-    cutpoints : list of float, default=None
+    cutpoints : list, default=None
         As in :func:`offers`.
     round : scalar or array-like of shape (n_samples,), default=None
         Which deployment this is; anything sortable.
@@ -160,7 +161,7 @@ def make_log(
     treatment: Any,
     policy: Any = None,
     offers: Any = None,
-    manipulable: Column | None = None,
+    manipulable: Columns | None = None,
     levels: Any = None,
     cutpoints: Any = None,
     treated: Any = None,
@@ -182,11 +183,11 @@ def make_log(
         The model or rule then in force, from which the offers are rebuilt; see :func:`offers`.
     offers : array-like of shape (n_samples, n_levels), default=None
         The offers themselves, if they were recorded.
-    manipulable : str or int, default=None
+    manipulable : str, int or list of them, default=None
         As in :func:`offers`.
     levels : list, default=None
         As in :func:`offers`.
-    cutpoints : list of float, default=None
+    cutpoints : list, default=None
         As in :func:`offers`.
     treated : object, default=None
         The label in ``treatment`` that means treated.

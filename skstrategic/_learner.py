@@ -21,9 +21,9 @@ from ._solvers.ascent import ascend
 from ._solvers.gradient import StrategicGradient
 from ._solvers.planner import Plan, plan
 from ._solvers.state import Solver
-from ._typing import Array, Column
+from ._typing import Array, Column, Columns
 from .behavior import ChoiceMixture
-from .evaluation._explain import person_table
+from .evaluation._explain import column_table, person_table
 from .evaluation._impact import Comparison, groups_of, impact_table, lottery_table
 from .evaluation._policy_table import policy_table
 from .evaluation._sample import matching
@@ -32,21 +32,24 @@ _PRICED_MENUS = 256  # of a pilot's, which give its cost to a few percent
 
 
 class StrategicPolicyLearner(BaseLearner):
-    """Learn whom to treat when people move one feature in response to the policy.
+    """Learn whom to treat when people move some features in response to the policy.
 
     From logs of past offers it learns how people respond, what treatment does and how much of
     their movement is faked, and publishes the offers that are worth most after the response.
 
     Parameters
     ----------
-    manipulable : str or int, default=None
-        Name or position of the movable column. None finds it from the log's ``level``.
+    manipulable : str, int or list of them, default=None
+        Name or position of each movable column. None finds them from the log's ``level``. With
+        several, a level is a combination of theirs, in the order of ``itertools.product``, and is
+        spelt as in ``2|low``. There may be 100 levels in all.
     levels : list, default=None
-        The levels in order, at most 50. None takes them from the log: numbers sorted, names in
-        the order of its columns.
-    cutpoints : list of float, default=None
-        Band edges, where the movable column is a continuous score. They must be the edges that
-        were logged, or some of them. A score on an edge is in the band above.
+        The levels in order; for several columns, a list or None for each. None takes them from
+        the log: numbers sorted, names in the order of its columns.
+    cutpoints : list, default=None
+        Band edges, where a movable column is a continuous score; for several columns, a list or
+        None for each. They must be the edges that were logged, or some of them. A score on an edge
+        is in the band above.
     preprocessor : transformer, default=None
         Fitted once on the raw X, and then applied by the learner, so it may mix the level into
         other columns. Text, missing values and scaling need none.
@@ -101,7 +104,7 @@ class StrategicPolicyLearner(BaseLearner):
     budget : float, default=None
         A cap on the mean ``cost`` spent per person, treated or not, after people respond.
     monotone : bool, default=False
-        Never offer less at a higher level.
+        Never offer less at a higher level of any movable column.
     binary_offers : bool, default=False
         Make every offer 0 or 1.
     ineligible : str or int, default=None
@@ -154,7 +157,7 @@ class StrategicPolicyLearner(BaseLearner):
 
     def __init__(
         self,
-        manipulable: Column | None = None,
+        manipulable: Columns | None = None,
         *,
         levels: Any = None,
         cutpoints: Any = None,
@@ -288,6 +291,22 @@ class StrategicPolicyLearner(BaseLearner):
         table, policy = self._table(X), self._policy
         assert isinstance(policy, PublishedPolicy)
         return person_table(self._value_model(), policy, self._schema, table, self._offers(table))
+
+    def movement(self) -> pd.DataFrame:
+        """Describe what was learned of each movable column.
+
+        Returns
+        -------
+        DataFrame
+            A row per column. ``cost_up`` and ``cost_down`` are what one step costs a typical
+            person, where being treated is worth 1. ``faking_share`` is the part of the effect's
+            rise along the column that movers do not gain; it stays near a half until some have
+            moved. ``share_moved`` is how many people the policy is forecast to move in it.
+        """
+        self._check_fitted()
+        people = self._state.buffer.population
+        offers = self._policy.offers(people) * self._policy.constraints.eligible(people)
+        return column_table(self._value_model(), self._schema, people, offers)
 
     def impact(
         self,

@@ -1,5 +1,6 @@
 """Type names used across the package."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -7,3 +8,4 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Traced = Any  # an array, or an autodiff tensor that stands for one
 Column = str | int
+Columns = Column | Sequence[Column]

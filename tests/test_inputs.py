@@ -205,7 +205,7 @@ def test_bad_input_is_named_and_changes_nothing(small, fitted, method, message):
     [
         ({"manipulable": "age"}, "'age' has 500 distinct values.*cutpoints="),
         ({"manipulable": "bnad"}, "manipulable='bnad' is not a column"),
-        ({"levels": range(51)}, "above the limit of 50"),
+        ({"levels": range(101)}, "above the limit of 100"),
         ({"levels": [0, 0, 1]}, "all different"),
         ({"levels": [0, 1, 2], "cutpoints": [1]}, "not both"),
         ({"cutpoints": [1, 2]}, "needs manipulable="),

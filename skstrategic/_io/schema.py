@@ -173,8 +173,12 @@ def fit_schema(
     table, stated = Table(X), by_column(manipulable, levels, cutpoints)
     log = read_log(y, stated[0][1] if len(stated) == 1 else None, sample_weight)
     table = _kept(table, log, y)
-    if manipulable is None and levels is None and cutpoints is None:
-        stated *= _n_joined(log, table)
+    if len(stated) == 1 and (n_joined := _n_joined(log, table)) > 1:
+        if manipulable is not None:
+            raise ValueError(
+                f"y has offers for {n_joined} movable columns. List them all in manipulable=."
+            )
+        stated = [(None, None, cutpoints)] * n_joined
     found = separated(log.levels.labels, len(stated))
     parts = [Levels(own if given is None else given) for (_, given, _), own in zip(stated, found)]
     for _ in range(2):  # again if X's dtypes turn out to put the levels in another order
@@ -213,9 +217,10 @@ def check_order(schema: Schema, table: Table, stated: list[tuple[Any, Any, Any]]
 
 def _n_joined(log: Log, table: Table) -> int:
     """Count the columns that a log's levels join, unless one column of X holds them as they are."""
-    counts = {str(label).count(JOIN) for label in log.levels.labels}
-    whole = any(JOIN in str(column[0]) for column in table.columns)
-    return 1 + counts.pop() if len(counts) == 1 and not whole else 1
+    parts = [*zip(*(str(key(label)).split(JOIN) for label in log.levels.labels))]
+    complete = np.prod([len({*part}) for part in parts]) == len(log.levels)
+    whole = any(JOIN in str(column[0]) for column in table.columns if column.dtype == object)
+    return len(parts) if complete and not whole else 1
 
 
 def _fixed(table: Table, movable: Movable, preprocessor: Any) -> Table:

@@ -84,7 +84,8 @@ class PessimisticObjective:
     ``untried`` marks the offers, (K, n), whose change would need an arm that the log never tried.
     In the ``adverse`` case, moves that nobody was seen to make cost more. Until similar people have
     met different incentives, it also has every move faked, since the log could not tell.
-    ``switching`` is what changing each person's offer by 1 must gain.
+    ``switching`` is what changing each person's offer by 1 must gain, and ``stiffness`` what the
+    square of an untried change costs.
     """
 
     people: People
@@ -94,6 +95,7 @@ class PessimisticObjective:
     untried: Array
     unit: float
     switching: Array
+    stiffness: float
     held: Held
 
     @classmethod
@@ -127,7 +129,8 @@ class PessimisticObjective:
             best, adverse, *draws = (forecast.unmoved() for forecast in (best, adverse, *draws))
         untried, nothing = untried[0] | untried[1], np.zeros(0)
         unmoved = (best.response.start * np.maximum(best.gain.diagonal().T, 0)).sum(axis=0).mean()
-        scales = unit, _SWITCHING * float(unmoved) + unripe
+        at_stake = 1 + (0 if best.baseline is None else float(np.abs(best.baseline).mean()))
+        scales = unit, _SWITCHING * float(unmoved) + unripe, _TETHER * at_stake
         held = Held(nothing, nothing, nothing)
         return cls(people, best, adverse, draws, untried, *scales, held).against(incumbent)
 
@@ -168,7 +171,7 @@ class PessimisticObjective:
         """Hold everyone to the menu of their pick."""
         members = one_hot(picks, n_menus)
         counts, held = self.untried @ members.T, (self.untried * self.held.offers) @ members.T
-        tether = _TETHER * counts / len(self), held / np.maximum(counts, 1)
+        tether = self.stiffness * counts / len(self), held / np.maximum(counts, 1)
         few = len(self) <= n_menus and not self.best.response.exact
         return Segments(
             *((self.best, members) if few else self.best.pooled(members)), len(self), *tether
@@ -199,7 +202,7 @@ class PessimisticObjective:
 
     def tether(self, menus: Array) -> Array | float:
         """Give the penalty for those changes."""
-        return _TETHER * self.blind_changes(menus) if self.untried.any() else 0.0
+        return self.stiffness * self.blind_changes(menus) if self.untried.any() else 0.0
 
     def _expected(self, menus: Array, draws: ValueDraws) -> Array:
         return self.best.menu_values(menus) - _ADVERSE_CHANCE * (draws.draws[0] - draws.adverse)

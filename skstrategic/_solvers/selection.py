@@ -19,7 +19,9 @@ from .state import Settings
 _PLAUSIBLE = 2.0  # standard errors within which a loss counts against max_loss
 _VALIDATION = 6  # one person in so many is not planned on
 _LEAST_STAKE = 0.05  # in typical stakes, for where almost nobody is worth treating
-_RAISES = np.geomspace(0.005, 0.3, 10)  # of the prices, while a yes-or-no page exceeds a limit
+_REPRICINGS = np.geomspace(
+    0.005, 0.3, 10
+)  # of the prices, while a page is on the wrong side of a limit
 
 
 class Selection(NamedTuple):
@@ -112,12 +114,16 @@ def _fitted(
         layers = fit_assignment(x, rewards, search.information, settings, rng)
         return NetworkPolicy(constraints, menus, layers)
     policy = settings.form.fit(people, rewards, menus, constraints, stake)
-    # Such offers cannot be scaled down to a limit afterwards, and to close a segment loses much.
-    for dearer in _RAISES if constraints.binary and prices else []:
+    # A page is too coarse to meet a limit by itself, so it overshoots and is then scaled down.
+    # Yes-or-no offers cannot be, and to close a segment loses much, so they must fall short.
+    side = 1 if constraints.binary else -1
+    for change in _REPRICINGS if prices else []:
         treated = objective.best.treated(policy.offers(people))
-        if room([limit for limit, _ in prices], people, treated) >= 1:
+        if side * (room([limit for limit, _ in prices], people, treated) - 1) >= 0:
             break
-        rewards = rewards - dearer * charge(prices, people) * objective.best.menu_treated(menus)
+        rewards = rewards - side * change * charge(prices, people) * objective.best.menu_treated(
+            menus
+        )
         policy = settings.form.fit(people, rewards, menus, constraints, stake)
     return policy
 

@@ -9,7 +9,7 @@ from .._solvers.cutoff import retrain
 from .._solvers.gradient import PlainGradient
 from .._solvers.rivals import EndToEndGradient, ParametricGradient, ZerothOrderGradient
 from .._solvers.state import Solver
-from .._typing import Column
+from .._typing import Columns
 
 
 class _Rival(BaseLearner):
@@ -17,7 +17,7 @@ class _Rival(BaseLearner):
 
     def __init__(
         self,
-        manipulable: Column | None = None,
+        manipulable: Columns | None = None,
         *,
         levels: Any = None,
         cutpoints: Any = None,
@@ -80,7 +80,7 @@ class VanillaPolicyGradient(_Rival):
 
     def __init__(
         self,
-        manipulable: Column | None = None,
+        manipulable: Columns | None = None,
         *,
         levels: Any = None,
         cutpoints: Any = None,

@@ -17,7 +17,7 @@ from ._forms import saturated, slipped, stepwise
 _EDGE = 1e-4  # keeps the logarithm of an offer of 0 or 1 finite
 _MARKUP = 0.3  # how much dearer than fitted a move may be, if nobody was seen to make it
 _HOPELESS = -30.0  # a level this much less appealing than staying is never chosen
-_RANK_ERROR = 2e-4  # how closely a few mixtures of the types must span everyone's
+_RANK_ERROR = 4e-5  # how closely a few mixtures of the types must span everyone's
 _CELLS = 200_000  # numbers in a temporary array that still fits the processor's cache
 _SMALLEST_BATCH = 256
 

@@ -12,7 +12,7 @@ from .._estimation.overlap import fit_overlap
 from .._io.schema import Schema
 from .._numerics.arrays import at_level
 from .._numerics.fitting import one_thread
-from .._typing import Column
+from .._typing import Columns
 from ._options import Options
 from ._sample import EvaluationSample
 
@@ -77,7 +77,7 @@ def diagnose(
     X: Any,
     y: Any,
     *,
-    manipulable: Column | None = None,
+    manipulable: Columns | None = None,
     levels: Any = None,
     cutpoints: Any = None,
     untreated_outcome: float | None = None,
@@ -90,11 +90,11 @@ def diagnose(
         People, with the level they reported.
     y : dataframe
         Their log.
-    manipulable : str or int, default=None
+    manipulable : str, int or list of them, default=None
         As in :func:`policy_value`.
     levels : list, default=None
         As in :func:`policy_value`.
-    cutpoints : list of float, default=None
+    cutpoints : list, default=None
         As in :func:`policy_value`.
     untreated_outcome : float, default=None
         As in :func:`policy_value`.

@@ -1,8 +1,9 @@
-"""Describe the choice that each person faces."""
+"""Describe the choice that each person faces, and how each column is moved."""
 
 import numpy as np
 import pandas as pd
 
+from .._core.sample import People
 from .._estimation.forecast import Forecast
 from .._estimation.value_model import ValueModel
 from .._io.log import OFFER
@@ -30,6 +31,22 @@ def person_table(
         moves[name] = pd.api.extensions.take(labels, moves[name], allow_fill=True)
     own = {f"{OFFER}{labels[first]}": offers[first] for first in schema.firsts}
     return pd.DataFrame({"level": labels[level], **own, **moves, "reasons": why}, table.index)
+
+
+def column_table(model: ValueModel, schema: Schema, people: People, offers: Array) -> pd.DataFrame:
+    """Give each movable column's cost of a step, share faked and share of people who move it."""
+    flows = np.zeros((len(offers),) * 2)
+    for rows, forecast in model.forecasts(people):
+        flows += forecast.transitions(offers[:, rows]).sum(axis=2) / len(people)
+    cost, grid = forecast.response.move_cost, people.grid
+    table = {
+        "cost_up": [cost[line[:-1], line[1:]].mean() for line in grid.lines],
+        "cost_down": [cost[line[1:], line[:-1]].mean() for line in grid.lines],
+        "faking_share": model.outcome.faking,
+        "share_moved": [flows[steps != 0].sum() for steps in grid.steps],
+    }
+    names = [schema.name(column.positions[0]) for column in schema.movable.columns]
+    return pd.DataFrame(table, pd.Index(names, name="column"))
 
 
 def _moves(forecast: Forecast, offers: Array, level: Array) -> dict[str, Array]:

@@ -1,6 +1,6 @@
 """Estimate what policies are worth once people respond."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._core.params import check_params
 from .._numerics.fitting import one_thread
-from .._typing import Column
+from .._typing import Columns
 from ._estimate import Diagnostics, Estimate
 from ._options import Options
 from ._sample import EvaluationSample
@@ -59,14 +59,14 @@ def policy_value(
     X: Any,
     y: Any,
     *,
-    manipulable: Column | None = None,
+    manipulable: Columns | None = None,
     levels: Any = None,
     cutpoints: Any = None,
     cost: float | str | None = None,
     objective: str | None = None,
     untreated_outcome: float | None = None,
     ignorable_delay: bool | None = None,
-    faking: float | None = None,
+    faking: Sequence[float] | float | None = None,
     cate_estimator: Any = None,
     behavior_model: Any = None,
     cv: Any = 2,
@@ -87,11 +87,11 @@ def policy_value(
         People, with the level they reported.
     y : dataframe
         Their log.
-    manipulable : str or int, default=None
-        The movable column. None finds it from the log's ``level``.
+    manipulable : str, int or list of them, default=None
+        The movable columns, as in :class:`StrategicPolicyLearner`. None finds them from the log.
     levels : list, default=None
         Its levels in order. None takes a learner's, or else the log's.
-    cutpoints : list of float, default=None
+    cutpoints : list, default=None
         Its band edges, if it is a continuous score. None takes a learner's.
     cost : float or str, default=None
         The cost of treating, or the column of X that holds it. None takes a learner's, or else 0.
@@ -101,9 +101,10 @@ def policy_value(
         The outcome of everyone untreated, if it is known. None takes a learner's.
     ignorable_delay : bool, default=None
         As in :class:`StrategicPolicyLearner`. None takes a learner's, or else False.
-    faking : float, default=None
+    faking : float or list of float, default=None
         Ask what the policy is worth if this share of every move is faked: 0 is improving, and 1
-        changes only the report. None learns the share, and counts the doubt about it.
+        changes only the report. A list has a share for each movable column. None learns the
+        shares, and counts the doubt about them.
     cate_estimator : EconML estimator, default=None
         The evaluator's own model of the effect, as in :class:`StrategicPolicyLearner`.
     behavior_model : classifier, default=None

@@ -15,7 +15,7 @@ from .._estimation.value_model import ValueModel
 from .._io.log import log_table
 from .._io.records import check_costs
 from .._numerics.fitting import one_thread
-from .._typing import Array, Column
+from .._typing import Array, Columns
 from ._alignment import AlignedRows, identities
 from ._estimate import Evaluator, Fold
 from ._options import Options
@@ -39,11 +39,11 @@ class PolicyScorer:
         Everyone in the pooled log, as the search will be given them.
     y : dataframe
         The pooled log.
-    manipulable : str or int, default=None
+    manipulable : str, int or list of them, default=None
         As in :func:`policy_value`.
     levels : list, default=None
         As in :func:`policy_value`.
-    cutpoints : list of float, default=None
+    cutpoints : list, default=None
         As in :func:`policy_value`.
     cost : float or str, default=None
         As in :func:`policy_value`: None takes each candidate's own.
@@ -81,7 +81,7 @@ class PolicyScorer:
         X: Any,
         y: Any,
         *,
-        manipulable: Column | None = None,
+        manipulable: Columns | None = None,
         levels: Any = None,
         cutpoints: Any = None,
         cost: float | str | None = None,

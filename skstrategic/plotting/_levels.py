@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .. import _deploy
+from .._io.adapter import ask_policy
+from .._io.levels import JOIN
+from .._typing import Columns
 from ._base import GREY, INK, Display, add_legend, label_levels, require_response, show_percent
 
 if TYPE_CHECKING:
@@ -108,7 +110,8 @@ class LevelMixDisplay(Display):
 class OffersDisplay(Display):
     """The chance of treatment at each level: the mean, and each common menu with its share.
 
-    Of the people with other offers, up to 60 are drawn one by one.
+    Of the people with other offers, up to 60 are drawn one by one. With several movable columns,
+    each line runs along the last.
 
     Parameters
     ----------
@@ -151,7 +154,7 @@ class OffersDisplay(Display):
         policy: Any,
         X: Any,
         *,
-        manipulable: str | int | None = None,
+        manipulable: Columns | None = None,
         levels: Any = None,
         cutpoints: Any = None,
         ax: "Axes | None" = None,
@@ -164,7 +167,7 @@ class OffersDisplay(Display):
             Anything with ``predict_proba``.
         X : array-like or DataFrame of shape (n_samples, n_features)
             The people.
-        manipulable : str or int, default=None
+        manipulable : str, int or list of them, default=None
             The movable column, as in :func:`skstrategic.offers`. A fitted learner knows it.
         levels : array-like, default=None
             Its levels in order.
@@ -178,10 +181,8 @@ class OffersDisplay(Display):
         OffersDisplay
             The drawn display.
         """
-        shown = _deploy.offers(
-            policy, X, manipulable=manipulable, levels=levels, cutpoints=cutpoints
-        )
-        return cls(shown, getattr(policy, "levels_", None) if levels is None else levels).plot(ax)
+        answer = ask_policy(policy, X, manipulable, levels, cutpoints)
+        return cls(answer.offers.T, answer.movable.levels.labels).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         menus, own, counts = np.unique(self.offers, False, True, True, axis=0)
@@ -189,16 +190,26 @@ class OffersDisplay(Display):
         common = common[counts[common] >= _LEAST_SHARE * len(own)]
         self.shares_, rest = counts[common] / len(own), self.offers[~np.isin(own.ravel(), common)]
         lines = [
-            ax.plot(m, linewidth=1 + 7 * s, alpha=0.7)[0]
+            ax.plot(*self._broken(m), linewidth=1 + 7 * s, alpha=0.7)[0]
             for m, s in zip(menus[common], self.shares_)
         ]
         names = [f"{share:.0%} of people" for share in self.shares_]
         if len(rest):
             some = rest[:: -(-len(rest) // _N_PEOPLE)]
-            lines += ax.plot(some.T, color="0.45", alpha=0.2, linewidth=0.8, zorder=1)[:1]
+            lines += ax.plot(
+                *self._broken(some.T), color="0.45", alpha=0.2, linewidth=0.8, zorder=1
+            )[:1]
             names.append(f"The other {len(rest) / len(own):.0%}")
-        (self.line_,) = ax.plot(self.offers.mean(axis=0), "o--", color=INK, linewidth=1.5)
+        (self.line_,) = ax.plot(
+            *self._broken(self.offers.mean(axis=0)), "o--", color=INK, linewidth=1.5
+        )
         label_levels(ax, self.levels)
         ax.set(ylabel="Chance of treatment", ylim=(-0.03, 1.03))
         show_percent(ax.yaxis)
         add_legend(ax, [*lines, self.line_], [*names, "Mean"])
+
+    def _broken(self, offers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Break a line wherever a column other than the last changes its level."""
+        others = np.array([str(level).rpartition(JOIN)[0] for level in self.levels])
+        gaps, x = np.flatnonzero(others[1:] != others[:-1]) + 1, np.arange(len(others), dtype=float)
+        return np.insert(x, gaps, np.nan), np.insert(offers, gaps, np.nan, axis=0)

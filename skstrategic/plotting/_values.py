@@ -120,7 +120,10 @@ class ValueCurveDisplay(Display):
         ax.locator_params(axis="x", integer=True)
         ax.set_xlabel("Round")
         true = "True " * (self.column == "value" and "learner" in self.history)
-        ax.set_ylabel((true + _TITLES.get(self.column, self.column)).capitalize(), **LITERAL)
+        known = self.column in _TITLES
+        ax.set_ylabel(
+            (true + _TITLES[self.column]).capitalize() if known else self.column, **LITERAL
+        )
         if self.column.startswith("share_"):
             show_percent(ax.yaxis)
         add_legend(ax, self.lines_, names)

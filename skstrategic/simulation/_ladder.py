@@ -27,7 +27,6 @@ class Ladder:
         if self.banded:
             self.floors, self.edges = _check_scores(self.rungs, cutpoints)
         self.widths = self._widths(max_score)
-        self.centres = self.floors + self.widths / 2
         self.n_levels = len(self.edges) + 1
         self.labels = np.arange(self.n_levels) if self.banded else self.rungs
         self.home = self.level_of(self.floors)
@@ -57,17 +56,6 @@ class Ladder:
     def report(self, position: np.ndarray) -> np.ndarray:
         """What the movable column shows for each position."""
         return position if self.banded else self.rungs[position.astype(int)]
-
-    def check_policy(self, policy: Any) -> None:
-        """Refuse a fitted policy whose offers would come in other levels or another order."""
-        ours = self.labels.tolist(), self.edges.tolist() if self.banded else None
-        levels, edges = getattr(policy, "levels_", ours[0]), getattr(policy, "cutpoints", ours[1])
-        theirs = np.asarray(levels).tolist(), np.asarray(edges).tolist()
-        if theirs != ours:
-            raise ValueError(
-                f"The policy has levels {theirs[0]} and cutpoints {theirs[1]}, but the population "
-                f"has {ours[0]} and {ours[1]}. Fit it with the population's."
-            )
 
     def _widths(self, max_score: float | None) -> np.ndarray:
         if max_score is None:

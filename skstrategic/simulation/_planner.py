@@ -64,21 +64,21 @@ class _Search:
 
 def _shared_traits(crowd: Reference, work: int, rng: np.random.Generator) -> Traits:
     n_draws = max(8, work // crowd.costs.size)
-    return crowd.chooser.draw(n_draws, 1, crowd.ladder.n_levels, rng)
+    return crowd.chooser.draw(n_draws, 1, crowd.lattice.n_levels, rng)
 
 
 def _simple_offers(crowd: Reference) -> np.ndarray:
     """Nothing, thresholds, single levels, and staircases that lead to each level."""
-    n_levels = crowd.ladder.n_levels
-    ones = np.ones((n_levels, n_levels))
-    shapes = [np.eye(n_levels), np.triu(ones), np.tril(ones)]
+    n_levels = crowd.lattice.n_levels
+    above = (crowd.lattice.grid.steps >= 0).all(axis=0)
+    shapes = [np.eye(n_levels), above, above.T]
     costs = crowd.cost_matrix()
     steps = np.cumsum(np.r_[0, np.minimum(np.diag(costs, 1), 1)])
     # Row t holds the cost of reaching level t in one leap, or a step at a time.
     for climb in (costs.T, np.abs(steps[:, None] - steps)):
         for slope in (0.5, 1 + _MARGIN, 1.5, 2, 3):
             stairs = crowd.chooser.perceive(np.clip(1 - slope * climb, 0, 1), inverse=True)
-            shapes += [stairs, np.tril(stairs)]
+            shapes += [stairs, stairs * above.T]
     full = np.unique(np.vstack(shapes), axis=0)
     return np.vstack([np.zeros(n_levels), full, 0.75 * full, 0.5 * full, 0.25 * full])
 

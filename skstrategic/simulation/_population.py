@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,11 @@ from .._io.adapter import our_policy
 from . import _planner
 from ._choice import Chooser, pick
 from ._ladder import Ladder
+from ._lattice import Lattice
 from ._reference import Reference, Summary
 
 _REFERENCE_DRAWS = 8  # draws of private traits for each member of the reference crowd
+_ONE_LADDER = ("stepwise", "straight")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,8 +48,11 @@ class Population:
     own_start : array-like of shape (n_rows,), default=None
         With a table of `features`, the position in `levels` at which each row really starts.
         `start` is then only what the planner of :meth:`best_value` can tell from the features.
-    manipulable : str, default="level"
-        The name of the movable column.
+    manipulable : str or list of str, default="level"
+        The name of the movable column. With several, `levels` has a list for each, and `start`
+        a chance for each of their combinations, in the order of ``itertools.product``. Then
+        `cutpoints`, `max_score`, `cost`, `cost_down` and `faking` may each be a list too, with an
+        entry for each column. Costs add up, and rules of thumb and failed steps are refused.
     cutpoints : array-like, default=None
         Band edges, each one of `levels`. X then carries the score and the log its band. People
         who change band go to the nearest score within the new one.
@@ -127,11 +133,11 @@ class Population:
     _: KW_ONLY
     untreated: Callable[[pd.DataFrame], Any] | None = None
     own_start: Any = None
-    manipulable: str = "level"
+    manipulable: Any = "level"
     cutpoints: Any = None
-    max_score: float | None = None
+    max_score: Any = None
     cost: Any = 0.1
-    cost_down: float | None = None
+    cost_down: Any = None
     cost_spread: Any = 0.0
     response: str = "best"
     sharpness: float = 5.0
@@ -141,7 +147,7 @@ class Population:
     saturation: float = 0.0
     step_failure: float = 0.0
     lag: float = 0.0
-    faking: float = 0.0
+    faking: Any = 0.0
     noise: float = 0.0
     loss_rate: float = 0.0
     loss_size: float = 100.0
@@ -149,7 +155,8 @@ class Population:
     _best_values: dict[str, float] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        check_number("faking", self.faking, 0, 1)
+        for share in self._by_column("faking"):
+            check_number("faking", share, 0, 1)
         check_number("lag", self.lag, 0, 1, closed="left")
         check_number("noise", self.noise, 0)
         check_number("loss_rate", self.loss_rate, 0, 1)
@@ -162,12 +169,16 @@ class Population:
         if self.own_start is not None and not (
             isinstance(self.features, pd.DataFrame)
             and np.shape(self.own_start) == (len(self.features),)
-            and np.isin(self.own_start, range(len(self.levels))).all()
+            and np.isin(self.own_start, range(len(self._lattice.floors))).all()
         ):
             raise ValueError(
                 "own_start needs a table of features, and a position in levels for each row."
             )
-        _ = self._ladder, self._chooser  # these check the other arguments
+        _ = self._lattice, self._chooser  # these check the other arguments
+        if len(self._lattice.names) > 1 and (self.step_failure or self.response in _ONE_LADDER):
+            raise ValueError(
+                f"step_failure and the responses {_ONE_LADDER} need one movable column."
+            )
 
     def __repr__(self) -> str:
         return (
@@ -182,7 +193,7 @@ class Population:
     @property
     def n_levels(self) -> int:
         """The number of levels, or bands, that a policy tells apart."""
-        return self._ladder.n_levels
+        return self._lattice.n_levels
 
     @property
     def cost_matrix(self) -> np.ndarray:
@@ -240,10 +251,10 @@ class Population:
         check_count("n_samples", n_samples)
         if isinstance(random_state, np.random.RandomState):
             random_state = random_state.randint(2**31)
-        rng, ladder = np.random.default_rng(random_state), self._ladder
+        rng, lattice = np.random.default_rng(random_state), self._lattice
         features, drawn = self._draw_features(n_samples, rng)
         rung = pick(self._start_chances(features, drawn), rng)
-        start = ladder.floors[rung] + ladder.widths[rung] * rng.random(n_samples)
+        start = lattice.floors[rung] + lattice.widths[rung] * rng.random(lattice.floors[rung].shape)
         unmoved = self._frame(features, start)
         pilot = isinstance(policy, str) and policy == "pilot"
         lottery = rng.spawn(1)[0]  # its own stream, so that all policies meet the same people
@@ -253,12 +264,16 @@ class Population:
             offers = self._offers(policy, unmoved, explore, lottery)
         believed = self._believed(offers, unmoved, earlier, lottery)
         level, rows = self._draw_levels(believed, start, rng), np.arange(n_samples)
-        X = self._frame(features, ladder.destinations(start)[rows, level])
+        X = self._frame(features, end := lattice.destinations(start)[rows, level])
         treatment = (rng.random(n_samples) < offers[rows, level]).astype(int)
-        effect, untreated = self._blend(self._means(unmoved), self._means(X))
+        effect, untreated = self._blend(
+            lambda at: self._means(self._frame(features, at)), start, end
+        )
         luck = self.loss_size * (self.loss_rate - (rng.random(n_samples) < self.loss_rate))
         outcome = untreated + treatment * (effect + luck) + self.noise * rng.normal(size=n_samples)
-        y = _deploy.make_log(X, outcome=outcome, treatment=treatment, offers=offers, **self._column)
+        y = _deploy.make_log(
+            X, outcome=outcome, treatment=treatment, offers=offers, **lattice.settings
+        )
         return X, y
 
     def value(self, policy: Any, objective: str = "effect") -> float:
@@ -339,9 +354,21 @@ class Population:
         """
         return self._reference.summary(self._reference.cutoff_offers(), objective).value
 
+    def _by_column(self, name: str) -> list[Any]:
+        """Give a parameter's value for each movable column."""
+        value = getattr(self, name)
+        if isinstance(self.manipulable, str):
+            return [value]
+        if not np.iterable(value):
+            return [value] * len(self.manipulable)
+        if len(value) != len(self.manipulable):
+            raise ValueError(f"{name}={value!r} needs an entry for each of {self.manipulable}.")
+        return list(value)
+
     @cached_property
-    def _ladder(self) -> Ladder:
-        return Ladder(self.levels, self.cutpoints, self.max_score, self.cost, self.cost_down)
+    def _lattice(self) -> Lattice:
+        parts = map(self._by_column, ("levels", "cutpoints", "max_score", "cost", "cost_down"))
+        return Lattice(dict(zip(self._by_column("manipulable"), map(Ladder, *parts))))
 
     @cached_property
     def _chooser(self) -> Chooser:
@@ -349,17 +376,21 @@ class Population:
 
     @cached_property
     def _reference(self) -> Reference:
-        rng, ladder = np.random.default_rng(20_240_229), self._ladder
+        rng, lattice = np.random.default_rng(20_240_229), self._lattice
         features, drawn = self._reference_features(rng)
-        positions, index = np.unique(ladder.destinations(ladder.centres).T, return_inverse=True)
-        frames = (self._frame(features, np.full(len(features), p)) for p in positions)
-        means = np.stack([self._means(frame) for frame in frames], axis=1)
-        unmoved = means[:, None, np.searchsorted(positions, ladder.centres)]
-        effect, untreated = self._blend(unmoved, means[:, index.reshape(self.n_levels, -1)])
+
+        def means(at: np.ndarray) -> np.ndarray:
+            positions, index = np.unique(at.reshape(-1, at.shape[-1]), return_inverse=True, axis=0)
+            frames = (self._frame(features, np.tile(p, (len(features), 1))) for p in positions)
+            found = np.stack([self._means(frame) for frame in frames], axis=1)
+            return found[:, index.reshape(at.shape[:-1])]
+
+        ends = lattice.destinations(lattice.centres).swapaxes(0, 1)
+        effect, untreated = self._blend(means, lattice.centres, ends)
         return Reference(
-            ladder=ladder,
+            lattice=lattice,
             chooser=self._chooser,
-            X=self._frame(features, np.resize(ladder.centres, len(features))),
+            X=self._frame(features, np.resize(lattice.centres, (len(features), ends.shape[-1]))),
             traits=self._chooser.draw(_REFERENCE_DRAWS, len(features), self.n_levels, rng),
             start=np.ascontiguousarray(self._start_chances(features, drawn).T),
             guess=np.ascontiguousarray(self._start_chances(features).T),
@@ -367,21 +398,16 @@ class Population:
             untreated=np.ascontiguousarray(untreated),
         )
 
-    @property
-    def _column(self) -> dict[str, Any]:
-        """The movable column, as ``offers`` and ``make_log`` want it described."""
-        if self._ladder.banded:
-            return {"manipulable": self.manipulable, "cutpoints": self._ladder.edges}
-        return {"manipulable": self.manipulable, "levels": self._ladder.labels.tolist()}
-
     def _offers(
         self, policy: Any, X: pd.DataFrame, explore: float | str = 0.0, random_state: Any = None
     ) -> np.ndarray:
         if hasattr(policy, "predict_proba") or callable(policy):
-            self._ladder.check_policy(ours := our_policy(policy))
+            if (ours := our_policy(policy)) is not None:
+                ours._check_fitted()
+                self._lattice.check_policy(ours)
             explore = 0.0 if explore == "auto" and ours is None else explore
             lottery = {"explore": explore, "id": np.arange(len(X)), "random_state": random_state}
-            return _deploy.offers(policy, X, **self._column, **lottery)
+            return _deploy.offers(policy, X, **self._lattice.settings, **lottery)
         shared = np.full(self.n_levels, 0.5) if policy is None else np.asarray(policy)
         is_vector = shared.shape == (self.n_levels,) and shared.dtype.kind in "biuf"
         if not is_vector or not np.all((shared >= 0) & (shared <= 1)):
@@ -425,7 +451,7 @@ class Population:
         return self.features.iloc[rows].reset_index(drop=True), rows
 
     def _start_chances(self, features: pd.DataFrame, rows: Any = None) -> np.ndarray:
-        shape = (len(features), len(self._ladder.rungs))
+        shape = (len(features), len(self._lattice.floors))
         if self.own_start is not None and rows is not None:
             return np.eye(shape[1])[np.asarray(self.own_start, int)[rows]]
         chances = np.asarray(self.start(features) if callable(self.start) else self.start, float)
@@ -447,18 +473,16 @@ class Population:
     ) -> np.ndarray:
         quantiles = rng.uniform(1e-12, 1, (self.n_levels + 1, 1, len(start)))
         traits = self._chooser.traits_at(quantiles[0], quantiles[1:])
-        costs, home = self._ladder.costs(start).T[:, None], self._ladder.level_of(start)[None]
+        costs, home = self._lattice.costs(start).T[:, None], self._lattice.level_of(start)[None]
         return pick(self._chooser.choose(offers.T, costs, home, traits)[:, 0].T, rng)
 
     def _frame(self, features: pd.DataFrame, position: np.ndarray) -> pd.DataFrame:
-        if self.manipulable in features.columns:
+        if clashes := [name for name in self._lattice.names if name in features.columns]:
             raise ValueError(
-                f"manipulable={self.manipulable!r} is also a fixed feature. Drop it from features, "
+                f"manipulable={clashes[0]!r} is also a fixed feature. Drop it from features, "
                 "or use make_from_table."
             )
-        return pd.concat(
-            [pd.Series(self._ladder.report(position), name=self.manipulable), features], axis=1
-        )
+        return pd.concat([pd.DataFrame(self._lattice.report(position)), features], axis=1)
 
     def _means(self, X: pd.DataFrame) -> np.ndarray:
         """The effect and the untreated outcome of people truly at X; shape (2, n)."""
@@ -475,5 +499,12 @@ class Population:
             means[row] = values
         return means
 
-    def _blend(self, unmoved: np.ndarray, reported: np.ndarray) -> np.ndarray:
-        return self.faking * unmoved + (1 - self.faking) * reported
+    def _blend(
+        self, means: Callable[[np.ndarray], np.ndarray], start: np.ndarray, end: np.ndarray
+    ) -> np.ndarray:
+        """Average the ``means`` over which columns' moves are faked, and so leave the start."""
+        shares = np.array(self._by_column("faking"))
+        corners = np.array(list(product([True, False], repeat=len(shares))))
+        weights = np.where(corners, shares, 1 - shares).prod(axis=1)
+        terms = (w * means(np.where(faked, start, end)) for w, faked in zip(weights, corners) if w)
+        return sum(terms, np.zeros(()))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._core.params import check_option
 from ._choice import Chooser, Traits
-from ._ladder import Ladder
+from ._lattice import Lattice
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Summary:
 class Reference:
     """A crowd of n people, each spread over the S rungs on which they might start."""
 
-    ladder: Ladder
+    lattice: Lattice
     chooser: Chooser
     X: pd.DataFrame
     traits: Traits
@@ -56,11 +56,11 @@ class Reference:
     @property
     def costs(self) -> np.ndarray:
         """The typical cost from each rung to each level; shape (S, K)."""
-        return self.ladder.costs(self.ladder.centres)
+        return self.lattice.costs(self.lattice.centres)
 
     def respond(self, offers: np.ndarray, traits: Traits) -> np.ndarray:
         """Probability of each destination from each rung; shape (K, S, len(offers))."""
-        return self.chooser.choose_from_every_rung(offers, self.costs, self.ladder.home, traits)
+        return self.chooser.choose_from_every_rung(offers, self.costs, self.lattice.home, traits)
 
     def summary(self, offers: np.ndarray, objective: str) -> Summary:
         """The result of making these (n, K) offers to the crowd."""
@@ -71,19 +71,19 @@ class Reference:
         if objective == "outcome":
             value += np.vdot(share, self.untreated)
         flow = share.sum(axis=2)
-        step = np.arange(len(flow))[:, None] - self.ladder.home
+        step = np.arange(len(flow))[:, None] - self.lattice.home
         return Summary(
             value=float(value),
             share_treated=float(treated.sum()),
             share_up=float(flow[step > 0].sum()),
             share_down=float(flow[step < 0].sum()),
             level_mix=self._by_level(flow.sum(axis=1)),
-            starting_mix=self._by_level(np.bincount(self.ladder.home, flow.sum(axis=0))),
+            starting_mix=self._by_level(np.bincount(self.lattice.home, flow.sum(axis=0))),
         )
 
     def cutoff_offers(self) -> np.ndarray:
         """Treat at each level where those who start there gain on average; shape (n, K)."""
-        home = self.ladder.home
+        home = self.lattice.home
         unmoved = self.effect[home, np.arange(len(home))]
         return (self._level_means(unmoved, self.guess) > 0).T.astype(float)
 
@@ -94,8 +94,8 @@ class Reference:
 
     def _level_means(self, by_rung: np.ndarray, weight: np.ndarray) -> np.ndarray:
         weight = weight + 1e-12  # a level at which nobody starts still has a mean
-        first = np.searchsorted(self.ladder.home, np.arange(self.ladder.n_levels))
-        return np.add.reduceat(by_rung * weight, first) / np.add.reduceat(weight, first)
+        within = [self.lattice.home == level for level in range(self.lattice.n_levels)]
+        return np.array([(by_rung[at] * weight[at]).sum(0) / weight[at].sum(0) for at in within])
 
     def _by_level(self, shares: np.ndarray) -> pd.Series:
-        return pd.Series(shares, index=pd.Index(self.ladder.labels, name="level"), name="share")
+        return pd.Series(shares, index=pd.Index(self.lattice.labels, name="level"), name="share")

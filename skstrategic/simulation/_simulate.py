@@ -152,7 +152,7 @@ def _run(
 def _prepare(learner: Any, seed: int, population: Population) -> Any:
     learner = clone(learner)
     params = learner.get_params(deep=False)
-    public = {"manipulable": population.manipulable, "cutpoints": population.cutpoints}
+    public = {name: population._lattice.settings[name] for name in ("manipulable", "cutpoints")}
     settings = {key: value for key, value in public.items() if params.get(key, "") is None}
     if "random_state" in params:
         settings["random_state"] = seed

@@ -70,6 +70,7 @@ CASES = {
     ],
     "project": [case(normal(4, 3, 1), x=normal(3, 6))],
     "logit_mixture": [case(*mixture_arguments()), case(*mixture_arguments(1))],
+    "logit_likelihood": [case(*mixture_arguments(), level=np.array([0, 3, 1, 1, 2, 0]))],
     "inner": [
         case(normal(3, 6), normal(3, 6)),
         case(normal(3, 1), normal(3, 6)),

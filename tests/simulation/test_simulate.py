@@ -81,7 +81,7 @@ def test_a_policy_fitted_on_other_bands_is_refused():
     population = make_banded(n_bands=3, n_levels=15, n_features=2)
     learner = CutoffPolicy(manipulable="score", cutpoints=[5, 10])
     learner.fit(*population.deploy(None, 500, 0))
-    with pytest.raises(ValueError, match=r"cutpoints \[5, 10\], but the population"):
+    with pytest.raises(ValueError, match=r"cutpoints \[\[5.0, 10.0\]\], but the population"):
         population.replace(cutpoints=[4, 10]).value(learner)
 
 
