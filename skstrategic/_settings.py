@@ -23,10 +23,12 @@ _TUNING = ("alpha", "learning_rate", "exploration", "warmup_rounds", "max_loss")
 
 def settings_of(params: dict[str, Any], schema: Schema) -> Settings:
     """Sort the parameters; the baselines lack some of them."""
-    monotone, binary, *others = (params.get(name) for name in RULES)
+    monotone, binary, cap, ineligible, budget = map(params.get, RULES)
     name, free = params.get("policy_class", "network"), schema.movable.free
-    layout = free.shape, 0.0 if name == "network" else ROUNDING
-    constraints = Constraints(free.groups, bool(monotone), bool(binary), *others, *layout)
+    rules = bool(monotone), bool(binary), cap, ineligible, budget
+    constraints = Constraints(
+        free.groups, *rules, free.shape, 0.0 if name == "network" else ROUNDING
+    )
     task = params.get("objective", "effect"), params["cost"], params["untreated_outcome"]
     models = ModelChoice.of(schema, params.get("behavior_model"), params["cate_estimator"])
     sizes = params.get("hidden_layer_sizes")

@@ -70,7 +70,8 @@ class People:
 
     def detached(self) -> Self:
         """Copy these people for keeping, so that they hold on to nobody else."""
-        return type(self)(self.records.detached(), *(array.copy() for array in self._arrays()))
+        owned = (array if array.base is None else array.copy() for array in self._arrays())
+        return type(self)(self.records.detached(), *owned)
 
     def _arrays(self) -> list[Array]:
         return [getattr(self, field.name) for field in fields(self)[1:]]

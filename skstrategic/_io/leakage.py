@@ -49,7 +49,7 @@ def _culprit(level: Array, others: Array) -> int | None:
     products = _without(products - products.mean(axis=1, keepdims=True), level)
     products[1:] -= apart * (products[1:] * apart).mean(axis=1, keepdims=True)
     for inputs, targets in ((others, level[None]), (factors, products)):
-        weights = linalg.lstsq(inputs.T, targets.T, cond=1e-6)[0]
+        weights = linalg.lstsq(inputs.T, targets.T, cond=1e-6, lapack_driver="gelsy")[0]
         exact = (targets - weights.T @ inputs).var(axis=1) < _EXACT * targets.var(axis=1)
         typical = np.median(factors[: len(targets)], axis=1, keepdims=True)
         evident = (factors[: len(targets)] != typical).sum(axis=1) >= 2 * _ENOUGH

@@ -42,9 +42,13 @@ class Embedding:
         knots = self.quantiles[:, np.linspace(1, len(_SHARES) - 2, count + 1).round().astype(int)]
         widths = np.diff(knots)
         feature, ramp = np.nonzero((widths > 0) & ((widths > 0).sum(axis=1, keepdims=True) > 1))
-        along = (features[feature] - knots[feature, ramp, None]) / widths[feature, ramp, None]
-        ramps = _HEIGHT * (2 * np.clip(along, 0, 1) - 1)
-        return np.concatenate([clip_features(features), ramps], dtype=np.float32)
+        out = np.empty((len(features) + len(feature), features.shape[1]), np.float32)
+        out[: len(features)] = clip_features(features)
+        for line, j, k in zip(out[len(features) :], feature, ramp):  # each while it is in the cache
+            np.subtract(features[j], knots[j, k] + widths[j, k] / 2, out=line)
+            line *= 2 * _HEIGHT / widths[j, k]
+        np.clip(out[len(features) :], -_HEIGHT, _HEIGHT, out=out[len(features) :])
+        return out
 
     @cached_property
     def _score_tables(self) -> dict[int, tuple[Array, Array]]:

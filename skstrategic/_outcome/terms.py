@@ -83,7 +83,7 @@ class Terms:
     def means(
         self, theta: dict[str, Array], x: Array, bends: Array, propensity: float
     ) -> tuple[Array, Array]:
-        """Give a ``MeanOutcome``'s two tables, (m, K, n), for m rows of each term's coefficients."""
+        """Give a ``MeanOutcome``'s two tables, (m, K, n), for m rows of coefficients."""
         n_rows, ramps = len(theta["mean"]), self.grid.ramps.T
         offered = (propensity - 0.5) * theta["propensity"]
 

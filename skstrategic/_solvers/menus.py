@@ -62,15 +62,19 @@ def find_menus(
         found += [objective.people.grid.running_max(climbed), climbed]
     candidates = _distinct(np.hstack(found), exact)
     screened = objective[:_SCREENED]
-    draws, some = screened.value_draws(candidates), objective[: 2 * _SCREENED]
+    draws = screened.value_draws(candidates)
     rewards = screened.gains(candidates, draws).cautious
-    menus = candidates[:, _cover(rewards)]
-    # Gradients know nothing of caution, so the tuned menus must beat the ones they came from.
-    picks = some.gains(menus).cautious.argmax(axis=0)
-    menus = _distinct(np.hstack([menus, polish(some, menus, picks, constraints, rng)[0]]), exact)
+    chosen = _cover(rewards)
+    # Tuning knows nothing of caution, so the tuned menus must beat the ones they came from.
+    menus, picks = candidates[:, chosen], rewards[chosen].argmax(axis=0)
+    menus = _distinct(
+        np.hstack([menus, polish(screened, menus, picks, constraints, rng)[0]]), exact
+    )
     allowed = ValueDraws(*(table - screened.tether(candidates) for table in draws))
     information = allowed.value_of_information()
-    return Search(menus[:, _cover(some.gains(menus).cautious)], candidates, information)
+    return Search(
+        menus[:, _cover(objective[: 2 * _SCREENED].gains(menus).cautious)], candidates, information
+    )
 
 
 def polish(

@@ -31,7 +31,7 @@ from .selection import Selection, select
 from .state import LearnerState, Run, Settings, outcome_to_fit
 
 _NEGLIGIBLE = 5e-4  # a share of the value that is not worth planning again for
-_MOST_GROWTH = 0.5  # in the evidence, beyond which the plan is redone in any case
+_MOST_GROWTH = 1.0  # in the evidence, beyond which the plan is redone in any case
 _CHECKED_ROWS, _REALISED_ROWS = 4096, 50_000  # of a round, to forecast for and to measure
 _PEOPLE_PER_TERM = 256  # to plan on, for each square and product of the features
 

@@ -60,18 +60,20 @@ def select(
     validation, training = priced[: held_out or None], priced[held_out:]
     rewards = training.gains(search.menus).cautious
     stake = _stake(objective[held_out:], search.menus, rewards.argmax(axis=0))
-    fresh = _fitted(training, search, rewards, prices, stake, settings, rng)
+    hurdle, shapes = settings.form.hurdle * stake, [kept] if kept else []
     if kept is None and settings.form.readable:
-        kept = settings.form.imitation(training.people, incumbent)
+        shapes.append(settings.form.imitation(training.people, incumbent))
+    if kept is not incumbent or rewards.max(axis=0).mean() > hurdle:  # else no shape could clear it
+        shapes.append(_fitted(training, search, rewards, prices, stake, settings, rng))
     policies = []
-    for policy in (kept, fresh) if kept else (fresh,):
+    for policy in shapes:
         picks = policy.picks(training.people)
         tuned, slope = polish(training, policy.menus, picks, policy.constraints, rng)
         policies += [policy, policy.with_menus(tuned)]
     overrating = _overrating(policies, incumbent, logged) / objective.unit
     gain, worst = _verdicts(policies, validation) - overrating
     gain = np.minimum(gain, worst) if settings.form.readable else gain  # a page changes when sure
-    gain[-2:] -= settings.form.hurdle * stake
+    gain[2:] -= hurdle
     allowed = settings.max_loss * stake
     best = max((i for i, least in enumerate(worst) if not i or least >= -allowed), key=gain.item)
     spare, slope = float(np.clip(allowed + worst[best], 0, allowed)), slope * objective.unit

@@ -130,7 +130,7 @@ def logit_mixture(appeal: Array, shares: Array, cost: Array, rates: Array) -> Tr
 def logit_likelihood(
     appeal: Array, shares: Array, cost: Array, rates: Array, level: Array
 ) -> Traced:
-    """Give ``logit_mixture`` at each row's ``level`` alone, (s, n), for an appeal of shape (u, n)."""
+    """Give ``logit_mixture`` at each row's ``level`` alone, (s, n); ``appeal`` is (u, n)."""
     cost, rates, rows = cost[:, None, :, 0], rates[None], np.arange(len(level))
     pull, ease, inverse = _logit_factors(appeal, cost, rates)
     chosen = ease.take(level, axis=2)  # (s, c, n)

@@ -10,6 +10,7 @@ from .._core.grid import Grid
 from .._typing import Array, Traced
 
 _LEAST_COST = 1e-6  # keeps a step's reward per unit of cost finite
+_LARGE = 690.0  # an exponent that a double still holds
 
 
 def saturated(edge: Traced, saturation: Traced) -> Traced:
@@ -24,12 +25,13 @@ def stepwise(
 
     ``felt`` and ``cost`` are by start and end, and ``line`` is that of the column they look along.
     """
-    steps = np.r_[line[:-1], line[1:]].ravel(), np.r_[line[1:], line[:-1]].ravel()
+    ways = np.array([line, line[::-1]])  # up, and down from the top
+    steps = ways[:, :-1].ravel(), ways[:, 1:].ravel()
     cost = _pick(cost, *steps) + _LEAST_COST
     reward = _pick(felt, *steps) / cost  # the dearest type that would take the step
-    slope = sharpness * cost.sum(axis=0) / (2 * cost.shape[0])
+    slope = sharpness * cost.sum(axis=0) / cost.shape[0]
     taking = _takers(slope * reward, slope * rates, shares)
-    return _walk(taking, shares.sum(axis=0, keepdims=True), ad.value_of(reward), line)
+    return _walk(taking, shares.sum(axis=0, keepdims=True), ad.value_of(reward), ways)
 
 
 @ad.primitive
@@ -45,67 +47,63 @@ def _pick(table: Array, starts: Array, ends: Array) -> tuple[Traced, ...]:
 @ad.primitive
 def _takers(reward: Array, rates: Array, shares: Array) -> tuple[Traced, ...]:
     """Add up the shares of the types that take each step, in a logit choice."""
-    keen = np.tanh(reward - rates[:, None])  # (c, steps, n)
+    eager, loath = np.exp(-np.clip(reward, -_LARGE, _LARGE)), np.exp(np.minimum(rates, _LARGE + 10))
+    with np.errstate(over="ignore"):  # one exponential a type is far quicker than one a cell
+        keen = loath[:, None] * eager  # (c, steps, n)
+    keen += 1
+    np.reciprocal(keen, out=keen)
 
     @cache
     def slope() -> Array:
-        return 1 - keen * keen
+        return keen * (1 - keen)
 
     return (
-        (shares.sum(axis=0) + np.einsum("csn,cn->sn", keen, shares)) / 2,
-        lambda g: g * np.einsum("csn,cn->sn", slope(), shares) / 2,
-        lambda g: shares * np.einsum("csn,sn->cn", slope(), g) / -2,
-        lambda g: (g.sum(axis=0) + np.einsum("csn,sn->cn", keen, g)) / 2,
+        np.einsum("csn,cn->sn", keen, shares),
+        lambda g: g * np.einsum("csn,cn->sn", slope(), shares),
+        lambda g: -shares * np.einsum("csn,sn->cn", slope(), g),
+        lambda g: np.einsum("csn,sn->cn", keen, g),
     )
 
 
 @ad.primitive
-def _walk(chance: Array, everyone: Array, reward: Array, line: Array) -> tuple[Traced, ...]:
+def _walk(chance: Array, everyone: Array, reward: Array, ways: Array) -> tuple[Traced, ...]:
     """Set off towards the better step. A level is reached by those who take the worst on the way.
 
-    ``chance`` and ``reward`` are of each step up along ``line``, and then of each step down.
+    ``chance`` and ``reward`` are of each step along the two ``ways``, (2, K_d, K / K_d).
     """
-    n_steps, n = len(line) - 1, chance.shape[1]
-    width, levels = line.shape[1] * n, np.arange(line.size)
-    worst = _worst_steps(reward.reshape(-1, width)) * width + np.arange(width)
-    reached = np.concatenate([chance.ravel(), np.zeros(width)])[worst]  # (s, u, width)
-    side = np.sign(np.arange(n_steps + 1) - np.arange(n_steps + 1)[:, None])[..., None]
-    ups, downs = side[:, 1:] > 0, side[:, :-1] < 0  # steps into u, from below and from above
-    moved = reached.copy()
-    moved[:, :-1] -= ups * reached[:, 1:]
-    moved[:, 1:] -= downs * reached[:, :-1]
-    out = np.zeros((line.size, line.size, n))
-    out[line[:, None], line] = moved.reshape(len(line), *line.shape, n)
-    out[levels, levels] += everyone
+    shape, levels = (*ways[:, 1:].shape, -1), np.arange(ways[0].size)
+    steps, reward = chance.reshape(shape), reward.reshape(shape)
+    goes = np.ones(reward.shape, bool)
+    goes[0, 1:] = reward[0, 1:] >= reward[1, :0:-1]
+    goes[1, 1:] = ~goes[0, :0:-1]
+    out = np.zeros((len(levels), len(levels), chance.shape[1]))
+    out[levels, levels] = everyone
+    reached, least, walks = steps, reward, []
+    for length in range(1, ways.shape[1]):
+        walk = (
+            ways[:, :-length],
+            ways[:, length - 1 : -1],
+            ways[:, length:],
+            goes[:, : reached.shape[1]],
+        )
+        for start, before, end, walkers in zip(*walk[:3], walk[3] * reached):
+            out[start, before] -= walkers
+            out[start, end] = walkers
+        worse = reward[:, length:] < least[:, :-1]
+        least = np.minimum(reward[:, length:], least[:, :-1])
+        reached = np.where(worse, steps[:, length:], reached[:, :-1])
+        walks.append((*walk, worse))
 
     def to_chance(g: Array) -> Array:
-        g = g[line[:, None], line].reshape(moved.shape)
-        back = g.copy()
-        back[:, 1:] -= ups * g[:, :-1]
-        back[:, :-1] -= downs * g[:, 1:]
-        totals = np.bincount(worst.ravel(), back.ravel(), chance.size + width)
-        return totals[:-width].reshape(chance.shape)
+        total, onward = np.zeros(steps.shape), steps[:, :0]
+        for length, (start, before, end, sets_off, worse) in reversed([*enumerate(walks, 1)]):
+            total[:, length:] += onward * worse
+            own = sets_off * (g[start, end] - g[start, before])
+            own[:, :-1] += onward * ~worse
+            onward = own
+        return (total + onward).reshape(chance.shape)
 
     return out, to_chance, lambda g: g.trace()[None]
-
-
-def _worst_steps(reward: Array) -> Array:
-    """Number the worst step from ``s`` to ``u``, or one past the last if ``s`` looks away."""
-    n_steps, none = len(reward) // 2, len(reward)
-    worst = np.full((n_steps + 1, n_steps + 1, reward.shape[1]), none)
-    rises = np.vstack([reward[:n_steps], np.full_like(reward[:1], -np.inf)])
-    goes_up = rises >= np.vstack([rises[-1:], reward[n_steps:]])
-    for first, goes in ((0, goes_up), (n_steps, ~goes_up)):
-        steps = reward[first : first + n_steps]
-        least, at = steps, first + np.arange(n_steps)[:, None]
-        for length in range(1, n_steps + 1):
-            low = np.arange(n_steps + 1 - length)
-            start, end = (low + length, low) if first else (low, low + length)
-            worst[start, end] = np.where(goes[start], at, none)
-            worse = steps[length:] < least[:-1]
-            least = np.where(worse, steps[length:], least[:-1])
-            at = np.where(worse, first + low[:-1, None] + length, at[:-1])
-    return worst
 
 
 @ad.primitive

@@ -183,7 +183,7 @@ class Mixture:
         return replace(self, prior=prior).blurred()
 
     def blurred(self) -> "Mixture":
-        """Restart from blurred choices; sharp ones trap a cost just past the last who refused it."""
+        """Restart from blurred choices; sharp ones trap a cost just past its last refusal."""
         mean = self.posterior.mean.copy()
         if at := self.prior.slices.get("sharpness"):
             mean[at] = np.minimum(mean[at], _BLURRED)

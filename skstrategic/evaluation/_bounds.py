@@ -9,10 +9,8 @@ from .._estimation.incentives import IncentiveOverlap
 from .._estimation.review import Review
 from .._estimation.value_model import ValueModel
 from .._numerics.arrays import TINY, mean_and_error, one_hot
-from .._numerics.gaussian import errors
 from .._typing import Array
 
-_DRAWS = 16
 _NEAREST_SHARE, _FEWEST_NEAREST = 20, 100  # misfit is judged on one row in so many, or this many
 _CHANCE = 1.5  # standard errors of that misfit, which the normal interval already counts
 
@@ -59,14 +57,6 @@ def bounds(
     # Blur stands in for types between those listed, and sends some to levels that only tie.
     blur = best.responding(best.response.sharpened()).values(offers) - value
     return Bounds(below, above, blur, blind * model.blind_error(best), unsupported)
-
-
-def posterior_errors(
-    model: ValueModel, sample: Sample, offers: Array, rng: np.random.Generator
-) -> Array:
-    """Draw errors of the forecast value from the posterior of both models."""
-    _, draws = model.draws(sample, _DRAWS, rng)
-    return errors(np.array([draw.values(offers).mean() for draw in draws]))
 
 
 def misfit(model: ValueModel, sample: Sample, offers: Array, most: int) -> float:

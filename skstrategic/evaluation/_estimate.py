@@ -1,6 +1,7 @@
 """A doubly robust estimate of the value of offers, with every source of doubt in it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils import gen_batches
 from .._core.sample import Sample
 from .._core.value import expected_value
 from .._estimation.delay import Delay
+from .._estimation.forecast import Forecast
 from .._estimation.incentives import IncentiveOverlap
 from .._estimation.overlap import Overlap
 from .._estimation.review import Review
@@ -20,10 +22,12 @@ from .._numerics.arrays import (
     mean_and_error,
     resampled,
 )
+from .._numerics.gaussian import errors
 from .._typing import Array
-from ._bounds import Bounds, bounds, misfit, posterior_errors
+from ._bounds import Bounds, bounds, misfit
 
 _SAMPLED = 2000  # people on whom the posterior and the bounds are worked out
+_PAIRS = 16  # of draws from the posterior, for each fold
 _SAMPLED_CELLS = 400_000  # fewer with many levels, as each has a table of K by K
 
 
@@ -129,14 +133,30 @@ class Evaluator:
 
     def _uncertainty(self, offers: Array, with_errors: bool) -> tuple[Array, Bounds, float]:
         """Work out the posterior's errors, the bounds and the misfit on a sample of each fold."""
-        sample, rng = self.sample, np.random.default_rng(0)
-        size = max(min(_SAMPLED, _SAMPLED_CELLS // len(offers) ** 2) // len(self.folds), 1)
-        picks = [(model, at[resampled(sample.weight[at], size, rng)]) for at, model in self.folds]
-        samples = [(model, sample[at], offers[:, at]) for model, at in picks]
+        sample = self.sample
+        samples = [(model, sample[at], offers[:, at]) for model, at in self._picks]
         parts = zip(*(bounds(*each, self._unmeasured(each[1]), self.tried) for each in samples))
         joined = Bounds(*(np.concatenate(part, axis=-1) for part in parts))
         if not with_errors:
             return np.zeros(1), joined, 0.0
-        errors = np.concatenate([posterior_errors(*each, rng) for each in samples])
-        misfits = [misfit(model, sample[at], offers[:, at], size) for at, model in self.folds]
-        return errors, joined, float(np.mean(misfits))
+        drawn = [
+            errors(np.array([draw.values(own).mean() for draw in draws]))
+            for draws, (_, _, own) in zip(self._draws, samples)
+        ]
+        misfits = [misfit(model, sample[at], offers[:, at], self._size) for at, model in self.folds]
+        return np.concatenate(drawn), joined, float(np.mean(misfits))
+
+    @property
+    def _size(self) -> int:
+        return max(min(_SAMPLED, _SAMPLED_CELLS // self.sample.n_levels**2) // len(self.folds), 1)
+
+    @cached_property
+    def _picks(self) -> list[tuple[ValueModel, Array]]:
+        """A sample of each fold, which all policies share."""
+        weight, rng = self.sample.weight, np.random.default_rng(0)
+        return [(model, at[resampled(weight[at], self._size, rng)]) for at, model in self.folds]
+
+    @cached_property
+    def _draws(self) -> list[list[Forecast]]:
+        rng = np.random.default_rng(1)
+        return [model.draws(self.sample[at], _PAIRS, rng)[1] for model, at in self._picks]

@@ -79,7 +79,8 @@ class Options:
         (policy, schema), stated = known[0], by_column(self.manipulable, None, None)
         if self.manipulable is not None and len(stated) != len(schema.movable.columns):
             return self
-        seen, found = as_it_sees(policy, X), []
+        seen = as_it_sees(policy, X)
+        found: list[tuple[Any, Any, Any]] = []
         for d, (column, (name, _, _)) in enumerate(zip(schema.movable.columns, cycle(stated))):
             if name is None and len(column.positions) == 1:
                 name = _passed_through(X, seen, column.positions[0])

@@ -136,8 +136,8 @@ def policy_value(
     """
     column, task = (manipulable, levels, cutpoints), (cost, objective, untreated_outcome)
     models = cate_estimator, behavior_model
-    method = cv, random_state, confidence_level, n_jobs, faking
-    options = Options(*column, *task, ignorable_delay, *models, *method)
+    method = cv, random_state, confidence_level, n_jobs
+    options = Options(*column, *task, ignorable_delay, *models, *method, faking=faking)
     return _values([policy], X, y, options, -1)[0]
 
 

@@ -30,7 +30,7 @@ class Lattice:
     @property
     def settings(self) -> dict[str, Any]:
         """The columns, as ``offers`` and ``make_log`` want them described."""
-        lists = {
+        lists: dict[str, list[Any]] = {
             "manipulable": self.names,
             "levels": [None if each.banded else each.labels.tolist() for each in self.ladders],
             "cutpoints": [each.edges.tolist() if each.banded else None for each in self.ladders],

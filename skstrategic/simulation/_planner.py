@@ -70,7 +70,7 @@ def _shared_traits(crowd: Reference, work: int, rng: np.random.Generator) -> Tra
 def _simple_offers(crowd: Reference) -> np.ndarray:
     """Nothing, thresholds, single levels, and staircases that lead to each level."""
     n_levels = crowd.lattice.n_levels
-    above = (crowd.lattice.grid.steps >= 0).all(axis=0)
+    above = crowd.lattice.grid.steps.min(axis=0) >= 0
     shapes = [np.eye(n_levels), above, above.T]
     costs = crowd.cost_matrix()
     steps = np.cumsum(np.r_[0, np.minimum(np.diag(costs, 1), 1)])
@@ -78,7 +78,7 @@ def _simple_offers(crowd: Reference) -> np.ndarray:
     for climb in (costs.T, np.abs(steps[:, None] - steps)):
         for slope in (0.5, 1 + _MARGIN, 1.5, 2, 3):
             stairs = crowd.chooser.perceive(np.clip(1 - slope * climb, 0, 1), inverse=True)
-            shapes += [stairs, stairs * above.T]
+            shapes += [stairs, np.where(above.T, stairs, 0)]
     full = np.unique(np.vstack(shapes), axis=0)
     return np.vstack([np.zeros(n_levels), full, 0.75 * full, 0.5 * full, 0.25 * full])
 

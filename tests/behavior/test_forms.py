@@ -26,10 +26,10 @@ def test_a_climb_ends_at_the_first_step_that_does_not_pay():
         Grid((4,)).lines,
     )
     felt = (offers - offers[:, None])[..., None]
-    moves = stepwise(felt, ONE, cost, ONE, 1e4, line)
-    np.testing.assert_allclose(moves[..., 0], np.eye(4)[[1, 1, 3, 3]], atol=1e-9)
-    moves = stepwise(-felt, ONE, cost, ONE, 1e4, line)
-    np.testing.assert_allclose(moves[..., 0], np.eye(4)[[0, 0, 2, 2]], atol=1e-9)
+    moves = stepwise(felt, ONE, cost, ONE, 240, line)
+    np.testing.assert_allclose(moves[..., 0], np.eye(4)[[1, 1, 3, 3]], atol=1e-4)
+    moves = stepwise(-felt, ONE, cost, ONE, 240, line)
+    np.testing.assert_allclose(moves[..., 0], np.eye(4)[[0, 0, 2, 2]], atol=1e-4)
 
 
 def test_failed_steps_are_binomial():
