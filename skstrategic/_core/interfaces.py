@@ -19,7 +19,7 @@ from .sample import People, Sample
 LAPSE = 1e-4  # the least probability of any report, so that no single row rules a fit
 SHARPEST = 240.0  # the largest factor on utilities: sharper choices would overflow
 _INERTIA = 1e-6  # above the rounding of an offer in float32
-_SURELY_STAYED = 0.92  # a slighter chance of having moved is mostly blur, which outcomes belie
+_BLUR = 0.08  # a slighter chance of having moved is mostly blur, which outcomes belie
 _BATCH_OFFERS, _SMALLEST_BATCH = 10_000, 256  # to fit the processor's cache
 
 
@@ -147,8 +147,8 @@ class ResponseModel(ABC):
         chances = self.logged_transitions(sample) * self.record_likelihoods(sample)
         chances += TINY * stayed
         chances /= chances.sum(axis=0)
-        surely = at_level(chances, sample.level) > _SURELY_STAYED
-        return np.where(surely, stayed, chances).astype(np.float32)
+        believed = np.minimum((1 - at_level(chances, sample.level)) / _BLUR, 1) ** 2
+        return (stayed + believed * (chances - stayed)).astype(np.float32)
 
 
 class OutcomeModel(Protocol):

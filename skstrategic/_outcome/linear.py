@@ -18,7 +18,7 @@ from .terms import AGES, CARRIED, Terms
 _FEWEST_INTERACTIONS, _MOST_INTERACTIONS, _ROWS_EACH = 30, 150, 100
 _LEAST_NOISE = 1e-7
 _POOLING = 50  # rows' worth of the overall noise in each stratum, lest it lack its rare losses
-_START_VARIANCES = [0.02, 0.2]  # on the ramp: they part rows whose start is sure, likely or unsure
+_START_VARIANCES = [1e-4, 0.02, 0.2]  # on the ramp: they grade rows by how sure their start is
 _TAIL = 0.005  # of the rows at each end of the index, beyond which the model goes straight on
 _INDEX_ROWS = 20_000
 _BATCH = 2048  # rows whose design fits the processor's cache
