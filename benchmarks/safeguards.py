@@ -63,34 +63,40 @@ SWITCHES = {
     ],
     "behavior/_trials.py": [
         ("rough fit", "sample[:_ROUGH_ROWS]", "sample", "irregular_starts_are"),
-        ("late hearing", "if gain > _LAG_EVIDENCE", "if False", "hear_late"),
+        ("late hearing", "if not mixture.lagged and", "if False and", "hear_late"),
+        ("habits on trial", "if mean > _CLEARLY * error", "if False", "only_if_it_shows"),
+        ("free costs", "if free := with_free_costs(mixture, sample)", "if free := None", "no_order"),
     ],
     "behavior/_response.py": [
         ("regimes", "if gain > _EVIDENCE", "if False and gain > _EVIDENCE", "follows_the_costs"),
         ("correction", "if self.stated.cost is not None", "if True", "no_parameter_for"),
     ],
     "behavior/_mixture.py": [
-        ("blurred restart", "np.minimum(blurred[at], _BLURRED)", "blurred[at]", "all_the_way"),
+        ("blurred restart", "np.minimum(mean[at], _BLURRED)", "mean[at]", "all_the_way"),
     ],
     "_outcome/linear.py": [
         ("bends", "_Index.of(straight, sample[few])", "None", "simple_curves"),
-        ("kinks", "_MOST_KINKED = ", "_MOST_KINKED = 0 * ", "simple_curves"),
-        ("propensity terms", "(propensity - 0.5) *", "0 * propensity *", "offers_follow"),
-        ("round terms", "offered, age >=", "offered, 0 * age >=", "trend_is_not"),
         ("pooled noise", "_POOLING = ", "_POOLING = 1e-6 * ", "rare_loss_is"),
-        ("finer faking", "= share * posterior", "= 0 * posterior", "whole_shape"),
+        ("finer faking", "carried(kept, own,", "carried(kept, 0 * own,", "whole_shape"),
+        ("nearly sure starts", "[1e-4, 0.02, 0.2]", "[0.02, 0.2]", "one_unlikely_mover"),
+        ("selection by offer", "0 if baseline_known else 1 + n_columns", "0", "move_cheaply"),
+    ],
+    "_outcome/terms.py": [
+        ("kinks", "_MOST_KINKED = ", "_MOST_KINKED = 0 * ", "simple_curves"),
+        ("propensity terms", "(propensity - 0.5) * np", "0 * propensity * np", "offers_follow"),
+        ("round terms", "age >= AGES", "0 * age >= AGES", "trend_is_not"),
     ],
     "_outcome/regression.py": [
         ("outcome drift", "if not np.ptp(sample.round)", "if True", "within_two_rounds"),
         ("earlier movers", "& unknown & same", "& unknown", "within_two_rounds"),
-        ("effect's misfit", "self.misfit + self", "self", "effect_intervals_cover"),
+        ("effect's misfit", "self._misfit + self", "self", "effect_intervals_cover"),
     ],
     "_outcome/drift.py": [
         ("misfit's shape", "*_hinges(predicted)", "predicted", "finds_its_way"),
         ("least change", "and size > least", "", "slight_change"),
     ],
     "_core/interfaces.py": [
-        ("surely stayed", "> _SURELY_STAYED", "> 1", "nobody_moved_says"),
+        ("surely stayed", "_BLUR = ", "_BLUR = 1e-9 * ", "nobody_moved_says"),
     ],
     "_core/sample.py": [
         ("twins' folds", "<= _MOST_TWINS", "<= 0", "vouch_for"),
@@ -99,7 +105,7 @@ SWITCHES = {
         ("shrunk usual offers", "for kept in _KEPT", "for kept in [1]", "by_heart"),
     ],
     "_estimation/value_model.py": [
-        ("joint draws", "drawn.rescaled(ratio)", "drawn", "offsets_doubt"),
+        ("joint draws", "drawn.rescaled(people.grid, ratio)", "drawn", "offsets_doubt"),
     ],
     "_estimation/overlap.py": [
         ("tried since", "untried[1] |= self", "_ = self", "strangers_stay"),
@@ -115,6 +121,7 @@ SWITCHES = {
     ],
     "_numerics/laplace.py": [
         ("bounded revision", "replace(posterior, mean=mode)", "posterior", "one_side"),
+        ("Occam's slope", "occam = _occam", "occam = 0 * _occam", "ratchet"),
     ],
     "evaluation/_bounds.py": [
         (

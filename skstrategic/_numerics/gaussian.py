@@ -10,7 +10,7 @@ from scipy import linalg
 from .._typing import Array
 
 # Draws go only this share of the way, as whole ones leave the curved ridge on which data fit.
-DRAW_SCALE = 0.3
+_DRAW_SCALE = 0.3
 
 
 class Group(NamedTuple):
@@ -47,14 +47,14 @@ class Posterior:
 
     def draws(self, n_pairs: int, rng: np.random.Generator) -> Array:
         """Give the mean, then ``n_pairs`` shortened draws, then their mirror images."""
-        steps = DRAW_SCALE * rng.standard_normal((n_pairs, self.root.shape[1])) @ self.root.T
+        steps = _DRAW_SCALE * rng.standard_normal((n_pairs, self.root.shape[1])) @ self.root.T
         return self.mean + np.concatenate([0 * self.mean[None], steps, -steps])
 
 
 def errors(at_draws: Array) -> Array:
     """Turn a quantity measured at ``Posterior.draws`` into draws of its error (delta method)."""
     forwards, backwards = np.split(at_draws[1:], 2)
-    return (forwards - backwards) / (2 * DRAW_SCALE)
+    return (forwards - backwards) / (2 * _DRAW_SCALE)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from .._estimation.forecast import Forecast
 from .._estimation.overlap import Overlap
 from .._estimation.value_model import ValueModel
 from .._numerics.arrays import at_level, distinct_menus, one_hot
-from .._numerics.gaussian import DRAW_SCALE, errors
+from .._numerics.gaussian import errors
 from .._policies.menus import MenuPolicy
 from .._typing import Array
 from .segments import Segments
@@ -42,13 +42,11 @@ class ValueDraws(NamedTuple):
 
     def value_of_information(self) -> float:
         """Estimate how much better one could pick menus by knowing the truth."""
-        tables, picks = (
-            np.concatenate([self.adverse[None], self.draws[1:]]),
-            self.draws[0].argmax(0),
-        )
-        regrets = (tables.max(axis=1) - tables[:, picks, np.arange(len(picks))]).mean(axis=1)
-        # Regret grows as the square of the error, and a draw is only part of one.
-        return float(regrets[1:].mean() / DRAW_SCALE**2 + regrets[0] / 2)
+        centre, drawn = self.draws[0], errors(self.draws)
+        tables = np.concatenate([self.adverse[None], centre + drawn, centre - drawn])
+        own = tables[:, centre.argmax(axis=0), np.arange(centre.shape[1])]
+        regrets = (tables.max(axis=1) - own).mean(axis=1)
+        return float(regrets[1:].mean() + regrets[0] / 2)
 
 
 class Gains(NamedTuple):
