@@ -57,6 +57,9 @@ SWITCHES = {
     "behavior/_latent_class.py": [
         ("costlier moves", "_MARKUP * self", "0 * self", "nobody_has_made"),
     ],
+    "behavior/_parameters.py": [
+        ("inertia", ' | {"inertia": Group(1, 1.5)}', "", "do_not_drift"),
+    ],
     "behavior/_starts.py": [
         ("flexible starts", "if len(sample) < _FEWEST_ROWS", "if True", "starts_are_irregular"),
         ("controls", "if not len(sample.features) or not", "if True or not", "sharp_change"),
@@ -65,7 +68,12 @@ SWITCHES = {
         ("rough fit", "sample[:_ROUGH_ROWS]", "sample", "irregular_starts_are"),
         ("late hearing", "if not mixture.lagged and", "if False and", "hear_late"),
         ("habits on trial", "if mean > _CLEARLY * error", "if False", "only_if_it_shows"),
-        ("free costs", "if free := with_free_costs(mixture, sample)", "if free := None", "no_order"),
+        (
+            "free costs",
+            "if free := with_free_costs(mixture, sample)",
+            "if free := None",
+            "no_order",
+        ),
     ],
     "behavior/_response.py": [
         ("regimes", "if gain > _EVIDENCE", "if False and gain > _EVIDENCE", "follows_the_costs"),

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
 from worlds import ladder, learner, share
 
@@ -196,6 +196,13 @@ def test_an_amount_that_few_people_have_stays_out_of_the_file(pilot, tmp_path, r
         return json.loads(exported(model, tmp_path))["content"][0]
 
     assert schema(48_213.77) == schema(125.0)
+
+
+@pytest.mark.parametrize("scaler", [MinMaxScaler(), MaxAbsScaler(), RobustScaler()], ids=str)
+def test_a_scalers_extremes_and_medians_stay_out_of_the_file(pilot, tmp_path, scaler):
+    X, y = (part[:101] for part in pilot)
+    with_scaler, without = (learner(preprocessor=each).fit(X, y) for each in (scaler, None))
+    assert exported(with_scaler, tmp_path) == exported(without, tmp_path)
 
 
 def test_blas_gets_its_threads_back_however_fits_overlap():

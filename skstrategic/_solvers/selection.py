@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from .._core.problem import Limit, Prices, charge
 from .._estimation.review import Review
@@ -70,10 +71,14 @@ def select(
         picks = policy.picks(training.people)
         tuned, slope = polish(training, policy.menus, picks, policy.constraints, rng)
         policies += [policy, policy.with_menus(tuned)]
+    fresh = slice(2, len(policies))
+    if kept is incumbent:  # a shorter step risks less, where max_loss forbids the whole
+        halfway = incumbent.constraints.project((policies[0].menus + policies[1].menus) / 2)
+        policies.append(incumbent.with_menus(halfway))
     overrating = _overrating(policies, incumbent, logged) / objective.unit
     gain, worst = _verdicts(policies, validation) - overrating
     gain = np.minimum(gain, worst) if settings.form.readable else gain  # a page changes when sure
-    gain[2:] -= hurdle
+    gain[fresh] -= hurdle
     allowed = settings.max_loss * stake
     best = max((i for i, least in enumerate(worst) if not i or least >= -allowed), key=gain.item)
     spare, slope = float(np.clip(allowed + worst[best], 0, allowed)), slope * objective.unit
@@ -139,10 +144,11 @@ def _verdicts(policies: list[MenuPolicy], objective: PessimisticObjective) -> Ar
     """Give each policy's cautious gain, and the least that it plausibly gains; shape (2, m)."""
     gains = objective.gains(np.hstack([policy.menus for policy in policies]))
     rewards, verdicts, first = gains.cautious, [], 0
+    plausible = stdtrit(len(objective.draws) // 2, ndtr(_PLAUSIBLE))  # as few draws give the error
     for policy in policies:
         picks, first = first + policy.picks(objective.people), first + policy.menus.shape[1]
         gain, error = gains.total(picks)
-        verdicts.append((at_level(rewards, picks).mean(), gain - _PLAUSIBLE * error))
+        verdicts.append((at_level(rewards, picks).mean(), gain - plausible * error))
     return np.array(verdicts, float).T
 
 

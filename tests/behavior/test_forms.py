@@ -93,6 +93,12 @@ def test_each_habit_is_told_from_the_others(habit, attribute, expected):
     assert forecast_error(population, model, X, [[0, 0, 1], [0, 0.5, 1], [0, 0.1, 0.2]]) < 0.1
 
 
+def test_people_do_not_drift_under_equal_offers_where_a_move_costs_next_to_nothing():
+    population = ladder(cost_down=0.005)
+    X, y = population.deploy("pilot", 6000, 0)
+    assert forecast_error(population, learner().fit(X, y), X, [[1, 1, 1]]) < 0.04
+
+
 def test_a_network_covers_a_habit_that_the_mixture_has_no_parameter_for():
     population = ladder(response="straight", cost=0.12)
     X, y = population.deploy("pilot", 8000, 0)

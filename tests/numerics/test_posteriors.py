@@ -57,6 +57,22 @@ def test_a_spread_does_not_run_away_where_data_bound_one_side():
     assert revised.variance.item() < 1.3
 
 
+def test_a_factor_and_the_spread_of_what_it_multiplies_do_not_ratchet():
+    """Data say only that ``exp(factor) * slopes`` is so, which leaves the factor at its prior."""
+    found, prior = (
+        np.random.default_rng(0).normal(size=40),
+        Prior.of({"factor": Group(1, 0.3), "slopes": Group(40, 1.0, adaptive=True)}),
+    )
+
+    def measure(theta):
+        scale = np.exp(theta[0])
+        miss, jacobian = 5 * (found - scale * theta[1:]), 5 * scale * np.c_[theta[1:], np.eye(40)]
+        return Quadratic(theta, -miss @ miss / 2, miss @ jacobian, jacobian.T @ jacobian)
+
+    _, posterior = laplace(measure, prior, np.r_[0, found], np.ones(41), 1e-3)
+    assert abs(posterior.mean[0]) < 0.15
+
+
 @pytest.mark.parametrize(("fall", "error", "share"), [(2, 0.01, 1), (0.8, 0.01, 0.4), (2, 99, 0.5)])
 def test_the_share_faked_is_the_fall_over_the_rise(fall, error, share):
     measured = Posterior(np.array([2.0, 2.0, fall, fall]), np.diag([0.01, 0.01, error, error]))

@@ -1,14 +1,25 @@
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from econml import dml, dr, grf, metalearners
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
-from worlds import OLD_CUTOFF, Rule, height, ladder, ladder_effect, learner, pilot_around, share
+from worlds import (
+    OLD_CUTOFF,
+    Rule,
+    height,
+    ladder,
+    ladder_effect,
+    learner,
+    pilot_around,
+    pool,
+    share,
+)
 
-from skstrategic import PolicyScorer
+from skstrategic import PolicyScorer, make_log, policy_value
 from skstrategic.baselines import CutoffPolicy
-from skstrategic.simulation import make_synthetic
+from skstrategic.simulation import make_coupon, make_synthetic
 
 LINEAR = LinearRegression()
 FOREST = {"n_estimators": 20, "min_samples_leaf": 20}
@@ -69,6 +80,39 @@ def test_a_baseline_that_the_offers_follow_is_not_mistaken_for_an_effect():
     )
     X, y = population.deploy(Rule(lambda X: 0.1 + 0.8 * (X.age > 0)), 500, 0)
     assert abs(CutoffPolicy(random_state=0).fit(X, y).effect(X).mean()) < 0.4
+
+
+def log_of(level, shown, outcome, rng):
+    """Treat by the offers; ``outcome`` is a function of the treatment."""
+    X, treated = (
+        pd.DataFrame({"level": level}),
+        rng.random(len(level)) < shown[range(len(level)), level],
+    )
+    return X, make_log(X, outcome=outcome(treated), treatment=treated, offers=shown, manipulable=0)
+
+
+def test_the_forecast_holds_where_those_who_move_cheaply_also_gain_more():
+    rng, n = np.random.default_rng(0), 12_000
+    start, effort = rng.random(n) < 0.2, 0.5 * rng.lognormal(0, 0.6, n)
+    gain = 1 - 4 * np.log(effort / 0.5)
+    shown = np.where(rng.random((n, 1)) < 0.15, rng.random((n, 2)), [0, 1])
+    level = np.where(np.ptp(shown, axis=1) > effort, shown.argmax(axis=1), start)
+    log = log_of(level, shown, lambda treated: treated * gain + rng.normal(size=n), rng)
+    model = learner(max_loss=0).fit(*log)
+    truth = np.mean((start | (effort < 1)) * gain)
+    assert model.history_.realised_value.item() == pytest.approx(
+        np.mean(log[1].treatment * gain), abs=0.1
+    )
+    assert policy_value(lambda X: X.level, *log).value == pytest.approx(truth, abs=0.1)
+
+
+def test_one_unlikely_mover_among_exact_outcomes_does_not_bend_the_share_faked():
+    rounds = [None, *[[0, 0.75]] * 3, [0, 0.12]]
+    logs = [make_coupon().deploy(menu, 20 if t == 4 else 1500, t) for t, menu in enumerate(rounds)]
+    X, y = pool(logs)
+    X.loc[len(y) - 1, "level"], y.loc[len(y) - 1, ["level", "treatment", "outcome"]] = 1, [1, 0, 10]
+    effects = learner().fit(X, y).effect(pd.DataFrame({"level": [0, 1]}))
+    np.testing.assert_allclose(effects, [-5, 3.75], atol=0.06)
 
 
 def test_a_known_untreated_outcome_improves_the_estimate():
