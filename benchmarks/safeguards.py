@@ -58,7 +58,7 @@ SWITCHES = {
         ("costlier moves", "_MARKUP * self", "0 * self", "nobody_has_made"),
     ],
     "behavior/_parameters.py": [
-        ("inertia", ' | {"inertia": Group(1, 1.5)}', "", "do_not_drift"),
+        ("inertia", "np.log(0.05)", "np.log(1e-9)", "do_not_drift"),
     ],
     "behavior/_starts.py": [
         ("flexible starts", "if len(sample) < _FEWEST_ROWS", "if True", "starts_are_irregular"),
@@ -86,8 +86,8 @@ SWITCHES = {
         ("bends", "_Index.of(straight, sample[few])", "None", "simple_curves"),
         ("pooled noise", "_POOLING = ", "_POOLING = 1e-6 * ", "rare_loss_is"),
         ("finer faking", "carried(kept, own,", "carried(kept, 0 * own,", "whole_shape"),
-        ("nearly sure starts", "[1e-4, 0.02, 0.2]", "[0.02, 0.2]", "one_unlikely_mover"),
-        ("selection by offer", "0 if baseline_known else 1 + n_columns", "0", "move_cheaply"),
+        ("nearly sure starts", "[1e-9, 0.02, 0.2]", "[0.02, 0.2]", "unlikely_movers"),
+        ("selection by offer", "[: 1 + baseline_known]", "", "move_cheaply"),
     ],
     "_outcome/terms.py": [
         ("kinks", "_MOST_KINKED = ", "_MOST_KINKED = 0 * ", "simple_curves"),
@@ -100,7 +100,7 @@ SWITCHES = {
         ("effect's misfit", "self._misfit + self", "self", "effect_intervals_cover"),
     ],
     "_outcome/drift.py": [
-        ("misfit's shape", "*_hinges(predicted)", "predicted", "finds_its_way"),
+        ("misfit's shape", "_BANDS = 24", "_BANDS = 1", "finds_its_way"),
         ("least change", "and size > least", "", "slight_change"),
     ],
     "_core/interfaces.py": [

@@ -126,6 +126,7 @@ def test_only_the_lottery_tries_strangers_and_the_learner_then_finds_its_way(
     for t in range(1, 5):
         run(model, population, 1, first=t)
         assert share(population, model) > 0.85
+    assert model._state.outcome.since == (0, 0)  # the jump at the border is no change
 
 
 def test_a_pilot_stays_near_the_incumbent_and_counts_its_changes(world, cutoff_history):

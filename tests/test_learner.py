@@ -116,7 +116,7 @@ def test_a_pickled_learner_resumes_exactly(world, fitted):
 
 @pytest.mark.parametrize(
     ("owner", "step"),
-    [(selection, "fit_assignment"), (MLPClassifier, "_backprop")],
+    [(selection, "polish"), (MLPClassifier, "_backprop")],
     ids=["ours", "theirs"],
 )
 def test_an_interruption_leaves_the_learner_as_it_was(world, fitted, monkeypatch, owner, step):

@@ -50,7 +50,8 @@ def test_the_lottery_shrinks_with_evidence_and_can_be_turned_off(world, pilot):
     assert not in_lottery(learner(exploration=0).fit(*pilot), pilot[0]).any()
     run(model, world, 5, first=1)
     assert early > 0.02
-    assert 0 < cost(model) < 0.015 * world.value(model)
+    assert in_lottery(model, pilot[0]).any()
+    assert cost(model) < 0.015 * world.value(model)
 
 
 @pytest.mark.parametrize("explore", ["auto", 0.3])

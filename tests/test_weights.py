@@ -70,8 +70,12 @@ def test_in_the_people_whom_a_cap_is_shared_among(pilot):
 
 
 def test_in_the_value_and_its_interval(logs):
+    X, y = logs[-1]
+    weight = 1 + 3 * (X.income > 0)
+    rows = X.index.repeat(weight)
+    logs = (X, y.assign(sample_weight=weight)), (X.loc[rows], y.loc[rows]), (X, y)
     weighted, repeats, plain = (policy_value(TOP_ONLY, *log) for log in logs)
-    assert abs(weighted.value - repeats.value) < 0.5 * abs(plain.value - repeats.value)
+    assert abs(weighted.value - repeats.value) < 0.25 * abs(plain.value - repeats.value)
     assert weighted.share_treated == pytest.approx(repeats.share_treated, abs=0.02)
     assert np.ptp(weighted.interval) == pytest.approx(np.ptp(repeats.interval), rel=0.35)
     pd.testing.assert_frame_equal(*(diagnose(*log).by_level for log in logs[:2]))

@@ -11,7 +11,7 @@ _MOST_FEATURES = 20  # along which a change is looked for
 _MOST_CANDIDATES = 12  # the latest rounds; earlier changes have been found, or are outweighed
 _FALSE_ALARM = 1e-5  # for one candidate; there are many in a learner's life
 _LEAST_CHANGE = 0.2  # of the predictions' size; less may be misfit on a new mix of people
-_PIECES = 4  # of the spline in the prediction
+_BANDS = 24  # of the prediction: narrow beside a jump, and wide beside a policy's small changes
 _RIDGE = 0.1  # rows' worth, so that a direction which one side lacks counts for nothing
 
 
@@ -24,22 +24,27 @@ def changes(sample: Sample, residual: Array, predicted: Array) -> list[int | Non
     rounds, index = np.unique(sample.round, return_inverse=True)
     features = clip_features(sample.features[:_MOST_FEATURES])
     basis = np.vstack(
-        [np.ones(len(sample)), sample.grid.ramps[:, sample.level], *_hinges(predicted)]
+        [np.ones(len(sample)), sample.grid.ramps[:, sample.level], predicted, features]
     )
-    basis, untreated = np.vstack([basis, features]), ~sample.treatment
+    untreated = ~sample.treatment
     means, shifts, doubts = _baselines(residual, sample.weight * untreated, index)
     found, least = [], _LEAST_CHANGE**2 * sample.mean(predicted**2)
     for arm, shift, doubt in ((untreated, means, 0 * doubts), (~untreated, shifts, doubts)):
-        parts = basis[:, arm], (residual - shift[index])[arm], sample.weight[arm], index[arm]
-        first = _changepoint(*parts, doubt, least) if arm.any() else None
+        first, weight = None, sample.weight[arm]
+        if arm.any():
+            left = _less_misfit((residual - shift[index])[arm], predicted[arm], weight)
+            first = _changepoint(basis[:, arm], left, weight, index[arm], doubt, least)
         found.append(None if first is None else int(rounds[first]))
     return found
 
 
-def _hinges(predicted: Array) -> Array:
-    """Let residuals bend with the prediction, as misfit at a jump does on both sides alike."""
-    knots = np.linspace(predicted.min(), predicted.max(), _PIECES, endpoint=False)
-    return np.maximum(predicted - knots[:, None], 0)
+def _less_misfit(residual: Array, predicted: Array, weight: Array) -> Array:
+    """Compare like with like, by taking off the mean residual among similar predictions.
+
+    People whom only one side has then count for nothing, such as those just past a jump.
+    """
+    band = np.digitize(predicted, np.linspace(predicted.min(), predicted.max(), _BANDS + 1)[1:-1])
+    return residual - np.bincount(band, weight * residual)[band] / np.bincount(band, weight)[band]
 
 
 def _baselines(residual: Array, weight: Array, index: Array) -> tuple[Array, Array, Array]:
@@ -57,7 +62,6 @@ def _changepoint(
     basis: Array, residual: Array, weight: Array, index: Array, doubt: Array, least: float
 ) -> int | None:
     """Regress the residuals on each side of each round, and give the clearest contrast."""
-    residual = residual - np.average(residual, weights=weight)
     firsts = np.unique(index)[1:][-_MOST_CANDIDATES:]
     sums = []
     for part in range(len(firsts) + 1):

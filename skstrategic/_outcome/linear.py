@@ -18,7 +18,7 @@ from .terms import AGES, CARRIED, Terms
 _FEWEST_INTERACTIONS, _MOST_INTERACTIONS, _ROWS_EACH = 30, 150, 100
 _LEAST_NOISE = 1e-7
 _POOLING = 50  # rows' worth of the overall noise in each stratum, lest it lack its rare losses
-_START_VARIANCES = [1e-4, 0.02, 0.2]  # on the ramp: they grade rows by how sure their start is
+_START_VARIANCES = [1e-9, 0.02, 0.2]  # on the ramp: they grade rows by how sure their start is
 _TAIL = 0.005  # of the rows at each end of the index, beyond which the model goes straight on
 _INDEX_ROWS = 20_000
 _BATCH = 2048  # rows whose design fits the processor's cache
@@ -73,9 +73,8 @@ class _Index:
 class LinearOutcome:
     """A posterior over the coefficients of the baseline and the effect, in standard units.
 
-    ``faking`` is, for each column, the share of the effect's rise that movers do not gain. Those
-    who move for a smaller offer may be other people, so effects are for the ``propensity`` that
-    the treated had on average.
+    ``faking`` is, for each column, the share of the effect's rise that movers do not gain. Effects
+    on movers are for the ``propensity`` that the treated ones had on average.
     """
 
     terms: Terms
@@ -138,7 +137,7 @@ class LinearOutcome:
 
     def effect_variance(self, features: Array, level: Array) -> Array:
         """Give the posterior variance of the effect on people who did not move."""
-        stayed, offered = one_hot(level, len(self.terms.grid)), np.full(len(level), self.propensity)
+        stayed, offered = one_hot(level, len(self.terms.grid)), np.full(len(level), 0.5)
         design = self.terms.design(
             features, level, stayed, offered, 0 * level, self._bends(features)
         )
@@ -164,7 +163,7 @@ class LinearOutcome:
             noise = model._noise(strata, noise, posterior)
             model = replace(model, prior=model._revised(posterior, shares))
         posterior, shares = model._posterior(strata, noise)
-        treated = sample.weight * sample.treatment + TINY
+        treated = sample.weight * sample.treatment * (1 - at_level(start, sample.level)) + TINY
         return replace(
             model,
             posterior=posterior,
@@ -184,12 +183,9 @@ class LinearOutcome:
 
     def _named(self, part: str, thetas: Array) -> dict[str, Array]:
         """Give each term's coefficients, with zeros for those that a part lacks."""
-        named = {}
-        for name, group in self.terms.priors.items():
-            own = thetas[:, self.prior.slices[f"{part} {name}"]]
-            named[name] = np.zeros((len(thetas), group.size))
-            named[name][:, : own.shape[1]] = own
-        return named
+        own = {name: thetas[:, self.prior.slices[f"{part} {name}"]] for name in self.terms.priors}
+        sizes = {name: group.size for name, group in self.terms.priors.items()}
+        return {n: x if x.size else np.zeros((len(thetas), sizes[n])) for n, x in own.items()}
 
     def _bends(self, features: Array) -> Array:
         shape = 2, len(self.terms.grid), features.shape[1]
@@ -197,15 +193,16 @@ class LinearOutcome:
 
     def _means(self, part: str, thetas: Array, x: Array, bends: Array) -> list[MeanOutcome]:
         theta = self._named(part, thetas)
-        tables = self.terms.means(theta, x, bends, self.propensity if part == "effect" else 0.5)
-        return list(map(MeanOutcome, *tables, theta["moved"][:, 0].tolist()))
+        moved = theta["moved"] + (self.propensity - 0.5) * theta["selection"]
+        return list(map(MeanOutcome, *self.terms.means(theta, x, bends), moved[:, 0].tolist()))
 
     def _strata(self, sample: Sample, start: Array, outcome: Array) -> list[_Stratum]:
         """Group rows whose noise is alike: by arm, and by how unsure we are where they started."""
-        steps, propensity, strata = sample.grid.ramps, sample.propensity, []
-        unsure = np.digitize(
-            (steps**2 @ start - (steps @ start) ** 2).sum(axis=0), _START_VARIANCES
-        )
+        propensity, strata, variance = sample.propensity, [], 0.0
+        for ramp in sample.grid.ramps:
+            fall = ramp[:, None] - ramp[sample.level]
+            variance += (start * fall**2).sum(axis=0) - (start * fall).sum(axis=0) ** 2
+        unsure = np.digitize(variance, _START_VARIANCES)
         labels, age = 2 * unsure + sample.treatment, sample.round.max() - sample.round
         for label in np.unique(labels):
             members, moments = np.flatnonzero(labels == label), np.zeros(())
@@ -266,12 +263,11 @@ class LinearOutcome:
 
 
 def _prior(terms: Terms, baseline_known: bool) -> Prior:
-    """Give each part the terms that it needs; one that is cut short keeps its first regressors."""
+    """Give each part the terms that it needs. A known baseline keeps only what faking refers to."""
     baseline, effect, n_columns = dict(terms.priors), dict(terms.priors), terms.grid.n_columns
-    for name in baseline if baseline_known else ("bends", "start bends"):
+    for name in baseline if baseline_known else ("bends", "start bends", "selection"):
         baseline[name] = Group(n_columns * (name in ("ramp", "fall")), _ABSENT)
-    effect["propensity"] = effect["propensity"]._replace(
-        size=0 if baseline_known else 1 + n_columns
-    )
+    for name in ("propensity", "selection")[: 1 + baseline_known]:  # the second offsets the first
+        effect[name] = Group(0, _ABSENT)
     parts = zip(_PARTS, (baseline, effect))
     return Prior.of({f"{part} {name}": g for part, own in parts for name, g in own.items()})

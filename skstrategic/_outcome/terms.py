@@ -48,8 +48,10 @@ class Terms:
             "starts": Group(n_shapes, 0.03),
             "start bends": Group(2 * n_columns, 0.005),
             "moved": Group(1, 0.03),
-            # This soaks up what the model misses and the offers follow, so that the effect is
-            # measured against the randomisation alone.
+            # Those who move for a small offer may be other people than those who need a large one.
+            "selection": Group(1, 0.03, adaptive=True),
+            # This takes no part in predictions. It soaks up any baseline that the model misses and
+            # the offers follow, so that the effect is measured against the randomisation alone.
             "propensity": Group(1 + n_columns + len(self.interacting), 0.02, adaptive=True),
             # A random walk, or a trend would be credited to the levels that spread with it.
             "rounds": Group(len(AGES), 0.02, adaptive=True),
@@ -76,24 +78,22 @@ class Terms:
             ),
             np.einsum("bkn,kn->bn", bends, here),
             *(fall, _products(fall, some), self._shapes @ starts, np.vstack(start_bends), moved),
+            moved * (propensity - 0.5),
             (propensity - 0.5) * np.concatenate([ones, height, some]),
             age >= AGES[:, None],
         ]
 
-    def means(
-        self, theta: dict[str, Array], x: Array, bends: Array, propensity: float
-    ) -> tuple[Array, Array]:
+    def means(self, theta: dict[str, Array], x: Array, bends: Array) -> tuple[Array, Array]:
         """Give a ``MeanOutcome``'s two tables, (m, K, n), for m rows of coefficients."""
         n_rows, ramps = len(theta["mean"]), self.grid.ramps.T
-        offered = (propensity - 0.5) * theta["propensity"]
 
         def along_ramps(name: str) -> Array:
             slopes = theta[f"{name} slopes"].reshape(n_rows, self.grid.n_columns, -1)
             return ramps @ (theta[name][..., None] + slopes @ x[self.interacting])
 
-        everywhere = theta["mean"] + offered[:, :1] + theta["slopes"] @ x
+        everywhere = theta["mean"] + theta["slopes"] @ x
         everywhere += theta["kinks"] @ self._kinks(x)
-        by_level = theta["levels"] @ self._shapes + offered[:, 1 : 1 + len(ramps.T)] @ ramps.T
+        by_level = theta["levels"] @ self._shapes
         non_mover = along_ramps("ramp") + everywhere[:, None] + by_level[..., None]
         if theta["level slopes"].size:
             own = theta["level slopes"].reshape(-1, len(x)) @ x

@@ -30,8 +30,8 @@ class LatentClassLogit(Response):
     ``exp(sharpness * (felt(offer[u], offer[s]) - rates[c] * cost[s, u]))``. ``own_sharpness``
     leaves out the blur that stands in for types between those listed.
 
-    A habit that is None is absent. Log odds of ``inertia`` stand against any move to an offer that
-    is no better, a share ``myopic`` look one level ahead at a time, and each step fails with the
+    A habit that is None is absent. A move to an offer that is no better costs a further
+    ``inertia``, a share ``myopic`` look one level ahead at a time, and each step fails with the
     chance ``failure``.
     """
 
@@ -80,11 +80,12 @@ class LatentClassLogit(Response):
             return ad.logit_mixture(self.sharpness * weighed, self.shares, self.cost, rates)
         felt = weighed - ad.reshape(weighed, (-1, 1))
         felt = felt if self.saturation is None else saturated(felt, self.saturation)
-        appeal = self.sharpness * felt
+        appeal = felt
         if self.inertia is not None:
             pointless = (ad.value_of(felt) <= 0) & ~np.eye(len(self.grid), dtype=bool)[..., None]
-            appeal = appeal - self.inertia * pointless
-        aims = ad.logit_mixture(ad.clip(appeal, _HOPELESS, None), self.shares, self.cost, rates)
+            appeal = felt - self.inertia * pointless
+        appeal = ad.clip(self.sharpness * appeal, _HOPELESS, None)
+        aims = ad.logit_mixture(appeal, self.shares, self.cost, rates)
         if self.myopic is not None:  # they look along any one column
             chooser = felt, self.shares, self.cost, self.rates, self.sharpness
             first, *others = (stepwise(*chooser, line) for line in self.grid.lines)

@@ -25,7 +25,7 @@ _MOST_FOR_HABITS = (
     12  # levels; with more, each habit is too slow to fit unless the data call for it
 )
 _MOST_FREE = 12  # ways in which the controls may bear on the levels
-_RESOLUTE = 30.0  # log odds against a move that gains nothing, which rule it out
+_RESOLUTE = 1.0  # an inertia of a whole offer rules out any move that gains nothing
 _NEVER = np.array([[14.0]])  # the log cost of a last type, who never react
 _CHEAPEST_TYPE = 0.02  # keeps the Box-Cox transform defined
 _GAP_BLUR = 0.1  # of the gap in cost between neighbouring types, which choices must fill
@@ -83,7 +83,7 @@ def vague_prior(costs: Costs, n_inputs: int, stated: Stated) -> Prior:
             "curvature": Group(1, 0.05, adaptive=True),
         }
         if n_levels <= _MOST_FOR_HABITS:
-            groups |= habits(grid) | {"inertia": Group(1, 1.5)}
+            groups |= habits(grid) | {"inertia": Group(1, 1.0, np.log(0.05))}
     return Prior.of(groups)
 
 

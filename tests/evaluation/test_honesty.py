@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from worlds import OLD_CUTOFF, TOP_ONLY, USUAL_RULE, Rule, history, irregular_start, ladder
+from worlds import OLD_CUTOFF, TOP_ONLY, USUAL_RULE, Rule, history, irregular_start, ladder, learner
 
 from skstrategic import compare_policies, diagnose, policy_value
 from skstrategic.behavior import ChoiceMixture
@@ -84,11 +84,13 @@ def test_a_response_model_that_the_log_contradicts_widens_the_interval():
 
 
 def test_doubt_about_how_many_fake_offsets_doubt_about_what_each_costs():
-    population = ladder(faking=1.0, inert=0.5, noise=0.2, n_reference=30_000)
-    low, high = policy_value(
-        TOP_ONLY, *population.deploy(USUAL_RULE, 3000, 1, explore=0.3)
-    ).interval
-    assert low < population.value(TOP_ONLY) < high < low + 0.48
+    population = ladder(faking=1.0, inert=0.5, noise=0.2)
+    state = learner().fit(*population.deploy(USUAL_RULE, 3000, 1, explore=0.05))._state
+    rows = state.buffer.sample[:500]
+    draws = state.model.draws(rows, 40, np.random.default_rng(0))[1]
+    moved = [1 - draw.transitions(rows.offers).trace().mean() for draw in draws]
+    lost = [np.mean(draw.gain[2, 2] - draw.gain[0, 2]) for draw in draws]
+    assert np.corrcoef(moved, lost)[0, 1] < -0.5
 
 
 def test_the_interval_reaches_the_value_of_people_who_stay_put_in_a_tie():

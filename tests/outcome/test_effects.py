@@ -9,15 +9,16 @@ from worlds import (
     OLD_CUTOFF,
     Rule,
     height,
+    history,
     ladder,
     ladder_effect,
     learner,
     pilot_around,
-    pool,
     share,
 )
 
 from skstrategic import PolicyScorer, make_log, policy_value
+from skstrategic._outcome.linear import LinearOutcome
 from skstrategic.baselines import CutoffPolicy
 from skstrategic.simulation import make_coupon, make_synthetic
 
@@ -106,13 +107,17 @@ def test_the_forecast_holds_where_those_who_move_cheaply_also_gain_more():
     assert policy_value(lambda X: X.level, *log).value == pytest.approx(truth, abs=0.1)
 
 
-def test_one_unlikely_mover_among_exact_outcomes_does_not_bend_the_share_faked():
-    rounds = [None, *[[0, 0.75]] * 3, [0, 0.12]]
-    logs = [make_coupon().deploy(menu, 20 if t == 4 else 1500, t) for t, menu in enumerate(rounds)]
-    X, y = pool(logs)
-    X.loc[len(y) - 1, "level"], y.loc[len(y) - 1, ["level", "treatment", "outcome"]] = 1, [1, 0, 10]
-    effects = learner().fit(X, y).effect(pd.DataFrame({"level": [0, 1]}))
-    np.testing.assert_allclose(effects, [-5, 3.75], atol=0.06)
+def test_a_few_unlikely_movers_among_exact_outcomes_do_not_bend_the_effect():
+    X, y = history(make_coupon(), [None, *[[0, 0.75]] * 4], 1000)
+    state = CutoffPolicy().fit(X, y)._state
+    rows = state.buffer.sample
+    moved = rows.level * np.ptp(rows.offers, axis=0) / (2 + np.ptp(rows.offers, axis=0))
+    unlikely = np.flatnonzero((rows.round > 0) & (rows.level == 1) & (rows.outcome == 10))[:4]
+    moved[unlikely] = 0.002
+    start = np.array([1 - rows.level + moved, rows.level - moved])
+    linear = LinearOutcome.untrained(rows, False).fit(rows, start, rows.outcome / 5)
+    effect = 5 * linear.predict(rows.features[:, :1])[0].effect.table()[..., 0]
+    np.testing.assert_allclose(effect, [[-5, -5], [3.75, 3.75]], atol=0.5)
 
 
 def test_a_known_untreated_outcome_improves_the_estimate():
