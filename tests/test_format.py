@@ -102,6 +102,22 @@ def test_the_page_suffices_to_check_and_score_a_file(kind):
     assert (ours != offers(policy, X)).any()
 
 
+def test_the_page_suffices_to_find_a_combination_of_columns():
+    schema, policy = json.loads((DATA / "policy-v3-columns.json").read_text())["content"]
+    X = pd.read_csv(DATA / "policy-v3-columns.csv")[schema["names"]]
+    band, word = (each["column"] for each in schema["movable"])
+    ours = []
+    for row in X.to_numpy():
+        first = sum(edge <= row[band["positions"][0]] for edge in band["edges"])
+        second = match(row[word["positions"][0]], [label for (label,) in word["spellings"]])
+        level = first * len(word["spellings"]) + second
+        ours.append(array(policy["menus"])[level, menu_number(schema, policy, row)])
+    np.testing.assert_array_equal(
+        ours, load_policy(DATA / "policy-v3-columns.json").predict_proba(X)[:, 1]
+    )
+    assert len(set(ours)) > 1
+
+
 def through_node(text):
     script = "console.log(JSON.stringify(JSON.parse(require('fs').readFileSync(0, 'utf8'))))"
     return subprocess.check_output(["node", "-e", script], input=text.encode()).decode()

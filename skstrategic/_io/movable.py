@@ -22,8 +22,8 @@ from .table import Table, preview
 class Movable:
     """The models work on the ``grid`` of the levels that were logged.
 
-    ``groups`` maps those to the ``levels`` that the policy tells apart, which are fewer only where
-    ``cutpoints`` merges logged bands.
+    The groups of ``free`` map those to the ``levels`` that the policy tells apart, which are fewer
+    only where ``cutpoints`` merges logged bands.
     """
 
     columns: list[LevelColumn | BandColumn]

@@ -1,6 +1,6 @@
 """How to read X and y: learned from the first log, then applied to everything that follows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Any
@@ -15,10 +15,11 @@ from .._core.params import by_column
 from .._core.sample import AGES, People, Sample
 from .._numerics.affine import only_scales
 from .._typing import Array
+from .bands import BandColumn
 from .encoder import Encoder
 from .encoding import fit_encoder
 from .levels import JOIN, Levels, are_consecutive, key
-from .log import OFFER, Log, log_table, read_log
+from .log import Log, log_table, read_log
 from .movable import Movable, combined, in_declared_order, logged_columns, separated
 from .plausibility import check_distinct, check_features, check_outcomes
 from .records import TableRecords, table_of
@@ -128,11 +129,18 @@ class Schema:
 
     def read_log(self, table: Table, y: Any, sample_weight: Any = None) -> tuple[Table, Log]:
         """Read a later log, whose levels are those of the first."""
-        finer = self.logged_levels  # under which it may have been kept, where bands are merged
-        headers = {key(name.strip()[len(OFFER) :]) for name in log_table(y).names or []}
-        log = read_log(
-            y, (finer if key(finer.labels[-1]) in headers else self.levels).labels, sample_weight
-        )
+        if not any(isinstance(column, BandColumn) for column in self.movable.columns):
+            log = read_log(y, self.levels.labels, sample_weight)
+            return _kept(table, log, y), log
+        log = read_log(y, None, sample_weight)  # perhaps kept under the first log's finer bands
+        known = {len(each): each for each in (self.logged_levels, self.levels)}
+        if len(log.levels) not in known:
+            raise ValueError(
+                f"y has offers for {len(log.levels)} bands, but the policy has "
+                f"{len(self.levels)}. Log each round under the policy's own cutpoints."
+            )
+        if len(self.movable.columns) > 1:
+            log = read_log(y, known[len(log.levels)].labels, sample_weight)
         return _kept(table, log, y), log
 
     @property
@@ -179,16 +187,7 @@ def fit_schema(
                 f"y has offers for {n_joined} movable columns. List them all in manipulable=."
             )
         stated = [(None, None, cutpoints)] * n_joined
-    found = separated(log.levels.labels, len(stated))
-    parts = [Levels(own if given is None else given) for (_, given, _), own in zip(stated, found)]
-    for _ in range(2):  # again if X's dtypes turn out to put the levels in another order
-        if (named := combined(parts).labels.tolist()) != log.levels.labels.tolist():
-            log = read_log(y, named, sample_weight)
-        movable = logged_columns(table, log, stated, parts)
-        each = zip(movable.columns, parts, stated)
-        parts = [in_declared_order(c, table, own) if s[1] is None else own for c, own, s in each]
-        if combined(parts).labels.tolist() == named:
-            break
+    movable, log = _located(table, log, stated, lambda names: read_log(y, names, sample_weight))
     # The encoder standardises anyway, and a scaler's extremes would be some people's own numbers.
     preprocessor = None if only_scales(preprocessor) else clone(preprocessor).fit(table.data, None)
     skip = movable.positions if preprocessor is None else []
@@ -199,20 +198,33 @@ def fit_schema(
 def check_order(schema: Schema, table: Table, stated: list[tuple[Any, Any, Any]]) -> None:
     """Refuse named levels whose order, taken from the log's columns, looks like an accident."""
     for column, (_, given, _) in zip(schema.movable.columns, cycle(stated)):
-        names = [key(label) for label in column.levels.labels]
-        if (
-            given is not None
-            or not all(isinstance(n, str) for n in names)
-            or are_consecutive(names)
-        ):
-            continue
         labels = column.levels.labels.tolist()
+        names = [key(label) for label in labels]
+        words = all(isinstance(name, str) for name in names)
+        if given is not None or not words or are_consecutive(names):
+            continue
         alphabetical = any(each == sorted(each, key=str) for each in (labels, names))
         if alphabetical and table.declared_order(column.positions[0]) is None:
             raise ValueError(
                 f"monotone needs the order of the levels, but y's columns give {preview(labels)}, "
                 "which is that of the alphabet. List them from lowest to highest with levels=."
             )
+
+
+def _located(
+    table: Table, log: Log, stated: list[tuple[Any, Any, Any]], read: Callable[[Any], Log]
+) -> tuple[Movable, Log]:
+    """Find the movable columns, and ``read`` the log again if its levels need another order."""
+    found = separated(log.levels.labels, len(stated))
+    parts = [Levels(own if given is None else given) for (_, given, _), own in zip(stated, found)]
+    while True:
+        if (names := combined(parts).labels.tolist()) != log.levels.labels.tolist():
+            log = read(names)
+        movable = logged_columns(table, log, stated, parts)
+        each = zip(movable.columns, parts, stated)
+        parts = [in_declared_order(c, table, own) if s[1] is None else own for c, own, s in each]
+        if combined(parts).labels.tolist() == names:
+            return movable, log
 
 
 def _n_joined(log: Log, table: Table) -> int:
