@@ -80,9 +80,9 @@ def primitive(function: Callable[..., tuple[Any, ...]]) -> Callable[..., Any]:
     @wraps(function)
     def traced(*args: Any, **options: Any) -> Any:
         inputs = [i for i, arg in enumerate(args) if type(arg) is Tensor]
-        out, *rules = function(*[a.value if type(a) is Tensor else a for a in args], **options)
         if not inputs:
-            return out
+            return function(*args, **options)[0]
+        out, *rules = function(*[a.value if type(a) is Tensor else a for a in args], **options)
         if inputs[-1] >= len(rules):
             raise TypeError(f"{function.__name__} has no derivative in argument {inputs[-1]}.")
         return Tensor(out, [(args[i], rules[i]) for i in inputs])
