@@ -1,5 +1,6 @@
 """With known costs and a best response, the search is exact."""
 
+import warnings
 from itertools import product
 
 import numpy as np
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from worlds import ladder, learner, share
 
-from skstrategic import offers
+from skstrategic import DriftWarning, offers
 from skstrategic._core.constraints import Constraints
 from skstrategic._solvers.coordinate import Rewards, coordinate_ascent
 from skstrategic.behavior import ChoiceMixture
@@ -90,7 +91,9 @@ def test_costs_with_no_order_are_learned_move_by_move():
 def test_with_many_levels_a_habit_is_fitted_only_if_it_shows():
     def one_step(**habit):
         population = make_synthetic(n_levels=14, n_features=1, cost=0.1, **habit)
-        return learner().fit(*population.deploy("pilot", 1500, 0)).behavior_model_.one_step_
+        model = learner().fit(*population.deploy(None, 1200, 1))  # in which nothing could show
+        with warnings.catch_warnings(action="ignore", category=DriftWarning):
+            return model.partial_fit(*population.deploy("pilot", 1200, 0)).behavior_model_.one_step_
 
     assert one_step() == 0
     assert one_step(response="stepwise") > 0.7

@@ -40,41 +40,20 @@ def find_menus(
     known: Array,
     rng: np.random.Generator,
 ) -> Search:
-    """Search widely, keeping the ``known`` menus among the candidates.
-
-    Gradients alone get stuck, as a staircase and a single step are separate peaks. So a few
-    people each climb from the best of many simple shapes, and their results join the candidates.
-    """
+    """Cover everyone with a few of many candidates, which include the ``known`` menus."""
     objective = objective.drawn() if objective.best.response.slow else objective
-    exact, n_moves = objective.best.response.exact, len(constraints.groups) ** 2
-    restarts = objective[: np.clip(_RESTART_CELLS // n_moves, _FEWEST_RESTARTS, _MOST_RESTARTS)]
-    shapes = _distinct(constraints.project(_shapes(restarts, constraints)), exact)
-    ranked = np.argsort(-restarts.plain_rewards(shapes), axis=0)
-    found = [known, shapes[:, np.unique(ranked[:3])]]
-    # Half start from their best shape, and the rest from a runner-up.
-    rank = np.minimum(rng.geometric(0.5, len(restarts)) ** 2, len(ranked)) - 1
-    starts = shapes[:, ranked[rank, np.arange(len(restarts))]]
-    if exact:
-        found.append(_iterated(restarts, starts, constraints, rng))
-    elif not constraints.binary:
-        own = restarts.segments(np.arange(len(restarts)), len(restarts))
-        climbed = own.ascended(starts, constraints, _ANNEALING, rng)[0]
-        found += [objective.people.grid.running_max(climbed), climbed]
-    candidates = _distinct(np.hstack(found), exact)
+    candidates = _candidates(objective, constraints, known, rng)
     screened = objective[:_SCREENED]
     draws = screened.value_draws(candidates)
     rewards = screened.gains(candidates, draws).cautious
     chosen = _cover(rewards)
     # Tuning knows nothing of caution, so the tuned menus must beat the ones they came from.
     menus, picks = candidates[:, chosen], rewards[chosen].argmax(axis=0)
-    menus = _distinct(
-        np.hstack([menus, polish(screened, menus, picks, constraints, rng)[0]]), exact
-    )
+    tuned = polish(screened, menus, picks, constraints, rng)[0]
+    menus = _distinct(np.hstack([menus, tuned]), objective.best.response.exact)
+    menus = menus[:, _cover(objective[: 2 * _SCREENED].gains(menus).cautious)]
     allowed = ValueDraws(*(table - screened.tether(candidates) for table in draws))
-    information = allowed.value_of_information()
-    return Search(
-        menus[:, _cover(objective[: 2 * _SCREENED].gains(menus).cautious)], candidates, information
-    )
+    return Search(menus, candidates, allowed.value_of_information())
 
 
 def polish(
@@ -92,6 +71,33 @@ def polish(
         rates = np.zeros(1) if constraints.binary else _POLISHING
         tuned, slope = segments.ascended(menus, constraints, [(r, SHARPEST) for r in rates], rng)
     return np.hstack([menus[:, :1], tuned[:, 1:]]), slope  # the first menu stays empty
+
+
+def _candidates(
+    objective: PessimisticObjective,
+    constraints: Constraints,
+    known: Array,
+    rng: np.random.Generator,
+) -> Array:
+    """Let a few people each climb from the best of many simple shapes.
+
+    One climb would get stuck, as a staircase and a single step are separate peaks.
+    """
+    exact, n_moves = objective.best.response.exact, len(constraints.groups) ** 2
+    restarts = objective[: np.clip(_RESTART_CELLS // n_moves, _FEWEST_RESTARTS, _MOST_RESTARTS)]
+    shapes = _distinct(constraints.project(_shapes(restarts, constraints)), exact)
+    ranked = np.argsort(-restarts.plain_rewards(shapes), axis=0)
+    found = [known, shapes[:, np.unique(ranked[:3])]]
+    # Half start from their best shape, and the rest from a runner-up.
+    rank = np.minimum(rng.geometric(0.5, len(restarts)) ** 2, len(ranked)) - 1
+    starts = shapes[:, ranked[rank, np.arange(len(restarts))]]
+    if exact:
+        found.append(_iterated(restarts, starts, constraints, rng))
+    elif not constraints.binary:
+        own = restarts.segments(np.arange(len(restarts)), len(restarts))
+        climbed = own.ascended(starts, constraints, _ANNEALING, rng)[0]
+        found += [objective.people.grid.running_max(climbed), climbed]
+    return _distinct(np.hstack(found), exact)
 
 
 def _iterated(
@@ -114,10 +120,9 @@ def _shapes(objective: PessimisticObjective, constraints: Constraints) -> Array:
     """
     grid, gain = objective.people.grid, objective.best.gain.diagonal().T
     most = _MOST_TOPS * grid.n_columns
-    evenly = np.linspace(0, len(grid) - 1, most).round().astype(int)
-    tops = np.union1d(
-        evenly, constraints.firsts[:most] if len(constraints.firsts) < len(grid) else 0
-    )
+    tops = np.unique(np.linspace(0, len(grid) - 1, most).round().astype(int))
+    if len(constraints.firsts) < len(grid):  # bands are merged
+        tops = np.union1d(tops, constraints.firsts[:most])
     way, cost = grid.steps[..., tops], objective.best.response.move_cost
     clearing = np.maximum(grid.coordinates[..., None], grid.coordinates[:, None, tops])
     to_clear = np.take_along_axis(cost, np.ravel_multi_index(tuple(clearing), grid.shape), axis=1)

@@ -20,9 +20,7 @@ from .state import Settings
 _PLAUSIBLE = 2.0  # standard errors within which a loss counts against max_loss
 _VALIDATION = 6  # one person in so many is not planned on
 _LEAST_STAKE = 0.05  # in typical stakes, for where almost nobody is worth treating
-_REPRICINGS = np.geomspace(
-    0.005, 0.3, 10
-)  # of the prices, while a page is on the wrong side of a limit
+_REPRICINGS = np.geomspace(0.005, 0.3, 10)  # of the prices, until a page is on a limit's right side
 
 
 class Selection(NamedTuple):
@@ -66,14 +64,10 @@ def select(
         shapes.append(settings.form.imitation(training.people, incumbent))
     if kept is not incumbent or rewards.max(axis=0).mean() > hurdle:  # else no shape could clear it
         shapes.append(_fitted(training, search, rewards, prices, stake, settings, rng))
-    policies = []
-    for policy in shapes:
-        picks = policy.picks(training.people)
-        tuned, slope = polish(training, policy.menus, picks, policy.constraints, rng)
-        policies += [policy, policy.with_menus(tuned)]
+    policies, slope = _with_tuned(shapes, training, rng)
     fresh = slice(2, len(policies))
     if kept is incumbent:  # a shorter step risks less, where max_loss forbids the whole
-        halfway = incumbent.constraints.project((policies[0].menus + policies[1].menus) / 2)
+        halfway = incumbent.constraints.project((incumbent.menus + policies[1].menus) / 2)
         policies.append(incumbent.with_menus(halfway))
     overrating = _overrating(policies, incumbent, logged) / objective.unit
     gain, worst = _verdicts(policies, validation) - overrating
@@ -128,11 +122,22 @@ def _fitted(
         treated = objective.best.treated(policy.offers(people))
         if side * (room([limit for limit, _ in prices], people, treated) - 1) >= 0:
             break
-        rewards = rewards - side * change * charge(prices, people) * objective.best.menu_treated(
-            menus
-        )
+        dearer = side * change * charge(prices, people)
+        rewards = rewards - dearer * objective.best.menu_treated(menus)
         policy = settings.form.fit(people, rewards, menus, constraints, stake)
     return policy
+
+
+def _with_tuned(
+    shapes: list[MenuPolicy], objective: PessimisticObjective, rng: np.random.Generator
+) -> tuple[list[MenuPolicy], float]:
+    """Follow each policy by itself with tuned menus; also give the last slope."""
+    policies = []
+    for policy in shapes:
+        picks = policy.picks(objective.people)
+        tuned, slope = polish(objective, policy.menus, picks, policy.constraints, rng)
+        policies += [policy, policy.with_menus(tuned)]
+    return policies, slope
 
 
 def _stake(objective: PessimisticObjective, menus: Array, picks: Array) -> float:

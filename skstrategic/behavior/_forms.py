@@ -80,19 +80,15 @@ def _walk(chance: Array, everyone: Array, reward: Array, ways: Array) -> tuple[T
     out[levels, levels] = everyone
     reached, least, walks = steps, reward, []
     for length in range(1, ways.shape[1]):
-        walk = (
-            ways[:, :-length],
-            ways[:, length - 1 : -1],
-            ways[:, length:],
-            goes[:, : reached.shape[1]],
-        )
-        for start, before, end, walkers in zip(*walk[:3], walk[3] * reached):
+        walk = ways[:, :-length], ways[:, length - 1 : -1], ways[:, length:]
+        sets_off = goes[:, : reached.shape[1]]
+        for start, before, end, walkers in zip(*walk, sets_off * reached):
             out[start, before] -= walkers
             out[start, end] = walkers
         worse = reward[:, length:] < least[:, :-1]
         least = np.minimum(reward[:, length:], least[:, :-1])
         reached = np.where(worse, steps[:, length:], reached[:, :-1])
-        walks.append((*walk, worse))
+        walks.append((*walk, sets_off, worse))
 
     def to_chance(g: Array) -> Array:
         total, onward = np.zeros(steps.shape), steps[:, :0]

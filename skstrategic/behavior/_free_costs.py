@@ -57,10 +57,8 @@ def _pruned(mixture: Mixture, name: str, sample: Sample) -> Mixture:
     Under sharp choices only rows on the brink give a gradient, so chance can hold a cost in reach.
     """
     column, cost = mixture.costs.terms[name].column, _costs(mixture, name)
-    joint, by_start = (
-        mixture.transitions(sample),
-        one_hot(sample.grid.coordinates[column], len(cost)),
-    )
+    joint = mixture.transitions(sample)
+    by_start = one_hot(sample.grid.coordinates[column], len(cost))
     far, lost = np.maximum(cost, _OUT_OF_REACH), np.empty(cost.shape)
     for end, closed in enumerate(np.eye(len(cost), dtype=bool)):  # for all starts at once
         change = _set(mixture, name, np.where(closed, far, cost)).transitions(sample) - joint

@@ -21,9 +21,7 @@ from ._starts import control_waves
 Parameters = dict[str, Traced]
 
 LAG = {"lag": Group(1, 1.5, -1.0)}
-_MOST_FOR_HABITS = (
-    12  # levels; with more, each habit is too slow to fit unless the data call for it
-)
+_MOST_FOR_HABITS = 12  # levels; with more, a habit is too slow to fit unless the data call for it
 _MOST_FREE = 12  # ways in which the controls may bear on the levels
 _RESOLUTE = 1.0  # an inertia of a whole offer rules out any move that gains nothing
 _NEVER = np.array([[14.0]])  # the log cost of a last type, who never react
@@ -174,8 +172,5 @@ def _types(n_levels: int) -> tuple[Array, Array, float]:
     """Give the types' normal quantiles, shapes that can bend their shares, and their gap."""
     count = max(_FEWEST_TYPES, _TYPE_CELLS // n_levels**2)
     z = np.linspace(-_FARTHEST_TYPE, _FARTHEST_TYPE, count)[:, None]
-    return (
-        z,
-        np.hstack([z**2 / 2, z**3 / 3, np.sin(2 * z), np.cos(2 * z)]),
-        float(z[1, 0] - z[0, 0]),
-    )
+    bends = np.hstack([z**2 / 2, z**3 / 3, np.sin(2 * z), np.cos(2 * z)])
+    return z, bends, float(z[1, 0] - z[0, 0])

@@ -27,18 +27,19 @@ _SCREENED_CELLS = 1_000_000  # rows times moves, on which that is judged
 def refitted(mixture: Mixture, sample: Sample, rng: np.random.Generator) -> Mixture:
     """Fit the flexible starts, if there are any, and then the parameters."""
     mixture = replace(mixture, starts=mixture.starts.with_controls(sample, rng))
-    due = len(sample) >= _RETRIAL * mixture.tried_on
     if mixture.starts.flexible:
         mixture = mixture.with_starts(sample, rng).with_mode(sample)
+    elif len(sample) < _RETRIAL * mixture.tried_on:
+        mixture = mixture.with_mode(sample)
     else:
-        mixture = _try_flexible_starts(mixture, sample, rng) if due else mixture.with_mode(sample)
-    if due and mixture.stated.cost is None and sample.incentivised.any():
+        mixture = replace(_try_flexible_starts(mixture, sample, rng), tried_on=len(sample))
+    if mixture.stated.cost is None and sample.incentivised.any():
         if free := with_free_costs(mixture, sample):
             mixture = _likelier(mixture, free, sample)
         mixture = _try_habits(mixture, sample)
     if not mixture.lagged and _lag_slope(mixture, sample) > 0:
         mixture = _try(mixture, LAG, sample)
-    return replace(mixture, tried_on=len(sample)) if due else mixture
+    return mixture
 
 
 def _try_flexible_starts(mixture: Mixture, sample: Sample, rng: np.random.Generator) -> Mixture:
