@@ -74,8 +74,10 @@ def _try(mixture: Mixture, groups: dict[str, Group], sample: Sample) -> Mixture:
 
 
 def _likelier(smaller: Mixture, larger: Mixture, sample: Sample) -> Mixture:
+    """Choose by Akaike's criterion, unless the gain is too small to matter."""
     gain = larger.log_likelihood(sample) - smaller.log_likelihood(sample)
-    return larger if gain > _EVIDENCE else smaller
+    added = len(larger.prior.mean) - len(smaller.prior.mean)
+    return larger if gain > max(added, _EVIDENCE) else smaller
 
 
 def _lag_slope(mixture: Mixture, sample: Sample) -> float:
