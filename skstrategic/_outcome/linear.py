@@ -74,7 +74,7 @@ class LinearOutcome:
     """A posterior over the coefficients of the baseline and the effect, in standard units.
 
     ``faking`` is, for each column, the share of the effect's rise that movers do not gain. Effects
-    on movers are for the ``propensity`` that the treated ones had on average.
+    are for the ``propensity`` that the treated had on average.
     """
 
     terms: Terms
@@ -112,10 +112,8 @@ class LinearOutcome:
 
     def predict(self, features: Array, thetas: Array | None = None) -> list[Outcomes]:
         """Predict at each row of coefficients, by default just the posterior mean."""
-        thetas, bends = (
-            self.posterior.mean[None] if thetas is None else thetas,
-            self._bends(features),
-        )
+        thetas = self.posterior.mean[None] if thetas is None else thetas
+        bends = self._bends(features)
         return list(map(Outcomes, *(self._means(part, thetas, features, bends) for part in _PARTS)))
 
     def at(self, sample: Sample, start: Array) -> Array:
@@ -137,14 +135,10 @@ class LinearOutcome:
 
     def effect_variance(self, features: Array, level: Array) -> Array:
         """Give the posterior variance of the effect on people who did not move."""
-        stayed, offered = one_hot(level, len(self.terms.grid)), np.full(len(level), 0.5)
-        design = self.terms.design(
-            features, level, stayed, offered, 0 * level, self._bends(features)
-        )
-        baseline, effect = self._columns
-        return np.square(self.posterior.root[len(baseline) :].T @ np.vstack(design)[effect]).sum(
-            axis=0
-        )
+        stayed, offered = one_hot(level, len(self.terms.grid)), np.full(len(level), self.propensity)
+        bends, (baseline, effect) = self._bends(features), self._columns
+        design = np.vstack(self.terms.design(features, level, stayed, offered, 0 * level, bends))
+        return np.square(self.posterior.root[len(baseline) :].T @ design[effect]).sum(axis=0)
 
     def _terms_for(self, sample: Sample) -> Terms:
         """Let as many features interact as the rows can bear, those with the steepest slopes."""
@@ -153,17 +147,15 @@ class LinearOutcome:
         return replace(self.terms, interacting=np.sort(np.argsort(-sizes, kind="stable")[:count]))
 
     def _fit(self, sample: Sample, start: Array, outcome: Array, revisions: int) -> "LinearOutcome":
-        prior, strata = (
-            _prior(self.terms, self.baseline_known),
-            self._strata(sample, start, outcome),
-        )
+        prior = _prior(self.terms, self.baseline_known)
+        strata = self._strata(sample, start, outcome)
         model, noise = replace(self, prior=prior), np.full(len(strata), _FIRST_NOISE)
         for _ in range(revisions if len(prior.mean) < _MANY_TERMS else revisions // 2):
             posterior, shares = model._posterior(strata, noise)
             noise = model._noise(strata, noise, posterior)
             model = replace(model, prior=model._revised(posterior, shares))
         posterior, shares = model._posterior(strata, noise)
-        treated = sample.weight * sample.treatment * (1 - at_level(start, sample.level)) + TINY
+        treated = sample.weight * sample.treatment + TINY
         return replace(
             model,
             posterior=posterior,
@@ -193,8 +185,10 @@ class LinearOutcome:
 
     def _means(self, part: str, thetas: Array, x: Array, bends: Array) -> list[MeanOutcome]:
         theta = self._named(part, thetas)
-        moved = theta["moved"] + (self.propensity - 0.5) * theta["selection"]
-        return list(map(MeanOutcome, *self.terms.means(theta, x, bends), moved[:, 0].tolist()))
+        if part == "effect":
+            theta = self.terms.at_propensity(theta, self.propensity)
+        moved = theta["moved"][:, 0].tolist()
+        return list(map(MeanOutcome, *self.terms.means(theta, x, bends), moved))
 
     def _strata(self, sample: Sample, start: Array, outcome: Array) -> list[_Stratum]:
         """Group rows whose noise is alike: by arm, and by how unsure we are where they started."""
@@ -267,7 +261,7 @@ def _prior(terms: Terms, baseline_known: bool) -> Prior:
     baseline, effect, n_columns = dict(terms.priors), dict(terms.priors), terms.grid.n_columns
     for name in baseline if baseline_known else ("bends", "start bends", "selection"):
         baseline[name] = Group(n_columns * (name in ("ramp", "fall")), _ABSENT)
-    for name in ("propensity", "selection")[: 1 + baseline_known]:  # the second offsets the first
+    for name in ("propensity", "selection") if baseline_known else ():  # they offset the baseline's
         effect[name] = Group(0, _ABSENT)
     parts = zip(_PARTS, (baseline, effect))
     return Prior.of({f"{part} {name}": g for part, own in parts for name, g in own.items()})

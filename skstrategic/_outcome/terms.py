@@ -50,8 +50,9 @@ class Terms:
             "moved": Group(1, 0.03),
             # Those who move for a small offer may be other people than those who need a large one.
             "selection": Group(1, 0.03, adaptive=True),
-            # This takes no part in predictions. It soaks up any baseline that the model misses and
-            # the offers follow, so that the effect is measured against the randomisation alone.
+            # This soaks up what the model misses and the offers follow, so that the effect is
+            # measured against the randomisation alone. Each part has its own, or misfit among the
+            # treated would be charged to the baseline and credited to the effect.
             "propensity": Group(1 + n_columns + len(self.interacting), 0.02, adaptive=True),
             # A random walk, or a trend would be credited to the levels that spread with it.
             "rounds": Group(len(AGES), 0.02, adaptive=True),
@@ -67,16 +68,8 @@ class Terms:
         own = _products(here, x) if self.priors["level slopes"].size else x[:0]
         start_bends = np.einsum("bkn,dkn->dbn", bends, self.grid.parts @ starts)
         return [
-            *(
-                ones,
-                x,
-                self._kinks(x),
-                height,
-                _products(height, some),
-                self._shapes[:, level],
-                own,
-            ),
-            np.einsum("bkn,kn->bn", bends, here),
+            *(ones, x, self._kinks(x), height, _products(height, some)),
+            *(self._shapes[:, level], own, np.einsum("bkn,kn->bn", bends, here)),
             *(fall, _products(fall, some), self._shapes @ starts, np.vstack(start_bends), moved),
             moved * (propensity - 0.5),
             (propensity - 0.5) * np.concatenate([ones, height, some]),
@@ -104,6 +97,14 @@ class Terms:
             by_column = (self.grid.parts[:, None] @ bends).reshape(-1, *bends.shape[1:])
             start_effect += np.tensordot(theta["start bends"], by_column, 1)
         return non_mover, start_effect
+
+    def at_propensity(self, theta: dict[str, Array], propensity: float) -> dict[str, Array]:
+        """Fold the terms that vary with the propensity into the others."""
+        excess, slopes = propensity - 0.5, theta["slopes"].copy()
+        mean, ramp, some = np.split(excess * theta["propensity"], [1, 1 + self.grid.n_columns], 1)
+        slopes[:, self.interacting] += some
+        added = {"mean": mean, "ramp": ramp, "moved": excess * theta["selection"]}
+        return theta | {"slopes": slopes} | {name: theta[name] + x for name, x in added.items()}
 
     def carried(self, name: str, shares: Array, whole: Array) -> Array:
         """Give the coefficients of a ``CARRIED`` term, if each column's share is faked."""
