@@ -85,10 +85,8 @@ def test_a_baseline_that_the_offers_follow_is_not_mistaken_for_an_effect():
 
 def log_of(level, shown, outcome, rng):
     """Treat by the offers; ``outcome`` is a function of the treatment."""
-    X, treated = (
-        pd.DataFrame({"level": level}),
-        rng.random(len(level)) < shown[range(len(level)), level],
-    )
+    X = pd.DataFrame({"level": level})
+    treated = rng.random(len(level)) < shown[range(len(level)), level]
     return X, make_log(X, outcome=outcome(treated), treatment=treated, offers=shown, manipulable=0)
 
 
@@ -105,6 +103,15 @@ def test_the_forecast_holds_where_those_who_move_cheaply_also_gain_more():
         np.mean(log[1].treatment * gain), abs=0.1
     )
     assert policy_value(lambda X: X.level, *log).value == pytest.approx(truth, abs=0.1)
+
+
+def test_a_lottery_that_draws_better_people_does_not_flatter_the_policy():
+    rng, n = np.random.default_rng(0), 6000
+    level, drawn = rng.integers(2, size=n), rng.random(n) < 0.05
+    shown, gain = np.where(drawn[:, None], 0.5, [0, 1]), np.where(drawn, 3, 1)
+    X, y = log_of(level, shown, lambda treated: treated * gain + rng.normal(size=n), rng)
+    effect = CutoffPolicy(random_state=0).fit(X, y).effect(X[level == 1])
+    assert effect.mean() == pytest.approx(1.1, abs=0.3)
 
 
 def test_a_few_unlikely_movers_among_exact_outcomes_do_not_bend_the_effect():
