@@ -16,6 +16,7 @@ _MISFIT = 5  # standard deviations by which the score test must exceed its mean
 _IN_REACH, _OUT_OF_REACH = 0.8, 1.5  # costs; at the first, a move has a gradient
 _LEVEL = {"cost": np.log(_IN_REACH), "power": 0.0}
 _PASSES, _SLACK = 2, 3  # the second brings back real moves that false ones had crowded out
+_UNRELATED = 0.25  # a spread of the moves' own log costs; on a ladder it stays near 0.1
 _SEEN = 5.0  # the log-likelihood that a move must add, as its cost was picked to suit the rows
 
 
@@ -39,6 +40,17 @@ def with_free_costs(mixture: Mixture, sample: Sample) -> Mixture | None:
         for name in added:
             free = _pruned(free, name, sample)
     return free.with_mode(sample)
+
+
+def without_unseen_moves(mixture: Mixture, sample: Sample) -> Mixture:
+    """Prune the columns in which one move's cost says little about another's.
+
+    The prior draws an unseen move's cost down to its last refusal, and a plan would count on it.
+    """
+    for name, at in mixture.prior.slices.items():
+        if name.startswith("moves") and mixture.prior.variance[at.start] > _UNRELATED**2:
+            mixture = _pruned(mixture, name, sample)
+    return mixture
 
 
 def _forgetful(mixture: Mixture) -> Mixture:

@@ -8,7 +8,7 @@ from .._core.interfaces import LAPSE
 from .._core.sample import Sample
 from .._numerics.arrays import mean_and_error
 from .._numerics.gaussian import Group
-from ._free_costs import with_free_costs
+from ._free_costs import with_free_costs, without_unseen_moves
 from ._mixture import Mixture
 from ._parameters import LAG, habits
 
@@ -39,7 +39,7 @@ def refitted(mixture: Mixture, sample: Sample, rng: np.random.Generator) -> Mixt
         mixture = _try_habits(mixture, sample)
     if not mixture.lagged and _lag_slope(mixture, sample) > 0:
         mixture = _try(mixture, LAG, sample)
-    return mixture
+    return mixture if mixture.stated.cost is not None else without_unseen_moves(mixture, sample)
 
 
 def _try_flexible_starts(mixture: Mixture, sample: Sample, rng: np.random.Generator) -> Mixture:
