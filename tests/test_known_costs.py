@@ -88,6 +88,24 @@ def test_costs_with_no_order_are_learned_move_by_move():
     assert model.history_.value.item() < population.value(model) + 0.05 * population.best_value()
 
 
+def test_no_plan_counts_on_a_move_that_nobody_was_seen_to_make():
+    rng = np.random.default_rng(0)
+    assert_near_best_and_honest(featureless(tolls(6, rng), rng))
+
+
+def test_a_long_ladder_may_have_uneven_rungs():
+    rng = np.random.default_rng(1)
+    place = rng.uniform(0.1, 0.6, 13).cumsum()
+    way = place - place[:, None]
+    assert_near_best_and_honest(featureless(np.maximum(way, -0.2 * way), rng))
+
+
+def assert_near_best_and_honest(population):
+    model = learner(untreated_outcome=0).fit(*population.deploy("pilot", 6000, 0))
+    assert share(population, model) > 0.95
+    assert model.history_.value.item() == pytest.approx(population.best_value(), rel=0.05)
+
+
 def test_with_many_levels_a_habit_is_fitted_only_if_it_shows():
     def one_step(**habit):
         population = make_synthetic(n_levels=14, n_features=1, cost=0.1, **habit)

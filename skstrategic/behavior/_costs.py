@@ -99,6 +99,10 @@ def _terms(column: int, n_levels: int) -> dict[str, Term]:
         terms["pairs"] = _term(column, pairs, 0.15, adaptive=True)
     if n_levels <= _MOST_FOR_MOVES:
         terms["moves"] = _term(column, _moves(n_levels), 0.1, adaptive=True)
+    else:  # to first order, a move costs the sum of its uneven steps
+        crossed = [(start <= step) != (end <= step) for step in range(n_levels - 1)]
+        shares = list(crossed / np.maximum(np.abs(end - start), 1))
+        terms["steps"] = _term(column, shares, 0.15, adaptive=True)
     return {f"{name} {column}": term for name, term in terms.items()}
 
 
