@@ -57,6 +57,9 @@ SWITCHES = {
     "behavior/_latent_class.py": [
         ("costlier moves", "_MARKUP * self", "0 * self", "nobody_has_made"),
     ],
+    "behavior/_costs.py": [
+        ("uneven steps", "shares, 0.15", "shares, 1e-6", "uneven_rungs"),
+    ],
     "behavior/_parameters.py": [
         ("inertia", "np.log(0.05)", "np.log(1e-9)", "do_not_drift"),
     ],
@@ -67,6 +70,7 @@ SWITCHES = {
     "behavior/_trials.py": [
         ("rough fit", "sample[:_ROUGH_ROWS]", "sample", "irregular_starts_are"),
         ("late hearing", "if not mixture.lagged and", "if False and", "hear_late"),
+        ("unseen moves", "else without_unseen_moves(mixture, sample)", "else mixture", "was_seen"),
         ("habits on trial", "if mean > _CLEARLY * error", "if False", "only_if_it_shows"),
         (
             "free costs",
@@ -87,7 +91,12 @@ SWITCHES = {
         ("pooled noise", "_POOLING = ", "_POOLING = 1e-6 * ", "rare_loss_is"),
         ("finer faking", "carried(kept, own,", "carried(kept, 0 * own,", "whole_shape"),
         ("nearly sure starts", "[1e-9, 0.02, 0.2]", "[0.02, 0.2]", "unlikely_movers"),
-        ("selection by offer", "[: 1 + baseline_known]", "", "move_cheaply"),
+        (
+            "selection by offer",
+            '"selection") if baseline_known else ()',
+            '"selection")',
+            "draws_better",
+        ),
     ],
     "_outcome/terms.py": [
         ("kinks", "_MOST_KINKED = ", "_MOST_KINKED = 0 * ", "simple_curves"),

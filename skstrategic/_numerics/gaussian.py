@@ -57,12 +57,6 @@ def errors(at_draws: Array) -> Array:
     return (forwards - backwards) / (2 * _DRAW_SCALE)
 
 
-def bends(at_draws: Array) -> Array:
-    """Say by how much each of those errors overstates the fall, as the quantity is not linear."""
-    forwards, backwards = np.split(at_draws[1:] - at_draws[0], 2)
-    return (forwards + backwards) / (2 * _DRAW_SCALE)
-
-
 @dataclass(frozen=True)
 class Prior:
     """A normal prior on named groups of coefficients.

@@ -11,7 +11,7 @@ from .._estimation.forecast import Forecast
 from .._estimation.overlap import Overlap
 from .._estimation.value_model import ValueModel
 from .._numerics.arrays import at_level, distinct_menus, one_hot
-from .._numerics.gaussian import bends, errors
+from .._numerics.gaussian import errors
 from .._policies.menus import MenuPolicy
 from .._typing import Array
 from .segments import Segments
@@ -40,11 +40,6 @@ class ValueDraws(NamedTuple):
         drawn, half_lost = errors(self.draws), (self.adverse - self.draws[:1]) / 2
         return np.concatenate([drawn / len(drawn) ** 0.5, half_lost])
 
-    def windfalls(self, picks: Array) -> Array:
-        """Give the part of each error in the mean value of these picks that could only raise it."""
-        bent = bends(self.draws[:, picks, np.arange(len(picks))].mean(axis=1))
-        return np.r_[np.maximum(bent, 0) / len(bent) ** 0.5, 0]
-
     def value_of_information(self) -> float:
         """Estimate how much better one could pick menus by knowing the truth."""
         centre, drawn = self.draws[0], errors(self.draws)
@@ -66,10 +61,10 @@ class Gains(NamedTuple):
         """Take off the penalties, and some standard errors."""
         return self.mean - self.penalty - _CAUTION * np.linalg.norm(self.errors, axis=0)
 
-    def total(self, picks: Array) -> tuple[float, Array]:
-        """Give the mean gain of these picks, and the sizes of the errors in it."""
+    def total(self, picks: Array) -> tuple[float, float]:
+        """Give the mean gain of these picks, and its standard error."""
         errors = self.errors[:, picks, np.arange(len(picks))].mean(axis=1)
-        return float(at_level(self.mean, picks).mean()), np.abs(errors)
+        return float(at_level(self.mean, picks).mean()), float(np.linalg.norm(errors))
 
 
 class Held(NamedTuple):

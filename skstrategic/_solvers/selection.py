@@ -147,15 +147,12 @@ def _stake(objective: PessimisticObjective, menus: Array, picks: Array) -> float
 
 def _verdicts(policies: list[MenuPolicy], objective: PessimisticObjective) -> Array:
     """Give each policy's cautious gain, and the least that it plausibly gains; shape (2, m)."""
-    menus = np.hstack([policy.menus for policy in policies])
-    draws = objective.value_draws(menus)
-    gains = objective.gains(menus, draws)
+    gains = objective.gains(np.hstack([policy.menus for policy in policies]))
     rewards, verdicts, first = gains.cautious, [], 0
     plausible = stdtrit(len(objective.draws) // 2, ndtr(_PLAUSIBLE))  # as few draws give the error
     for policy in policies:
         picks, first = first + policy.picks(objective.people), first + policy.menus.shape[1]
-        gain, errors = gains.total(picks)
-        error = np.linalg.norm(np.maximum(errors - draws.windfalls(picks), 0))
+        gain, error = gains.total(picks)
         verdicts.append((at_level(rewards, picks).mean(), gain - plausible * error))
     return np.array(verdicts, float).T
 
