@@ -92,13 +92,14 @@ SWITCHES = {
         ("finer faking", "carried(kept, own,", "carried(kept, 0 * own,", "whole_shape"),
         ("nearly sure starts", "[1e-9, 0.02, 0.2]", "[0.02, 0.2]", "unlikely_movers"),
         (
-            "selection by offer",
+            "effect's propensity",
             '"selection") if baseline_known else ()',
             '"selection")',
             "draws_better",
         ),
     ],
     "_outcome/terms.py": [
+        ("selection by offer", "moved * (propensity", "0 * moved * (propensity", "move_cheaply"),
         ("kinks", "_MOST_KINKED = ", "_MOST_KINKED = 0 * ", "simple_curves"),
         ("propensity terms", "(propensity - 0.5) * np", "0 * propensity * np", "offers_follow"),
         ("round terms", "age >= AGES", "0 * age >= AGES", "trend_is_not"),
