@@ -39,17 +39,15 @@ def ask_policy(
         eligible = ours._eligible(table)
     else:
         table, stated = Table(X), by_column(manipulable, levels, cutpoints)
-        movable, eligible = (
-            stated_columns(table, stated, _hints(shown, len(stated))),
-            np.ones(table.n_rows, bool),
-        )
+        movable = stated_columns(table, stated, _hints(shown, len(stated)))
+        eligible = np.ones(table.n_rows, bool)
     level = np.append(movable.free.groups, -1)[movable.read(table, ~eligible)]
     if shown is not None:
         offers = read_offers(shown, table, movable.levels)
+    elif ours is not None:
+        offers = ours._offers(table)[movable.free.firsts]
     else:
-        offers = (
-            ours._offers(table)[movable.free.firsts] if ours else try_levels(policy, table, movable)
-        )
+        offers = try_levels(policy, table, movable)
     return Answer(movable, level, offers, eligible, table)
 
 

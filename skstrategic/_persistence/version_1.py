@@ -44,10 +44,8 @@ class StripedPolicy:
     def offers(self, people: People) -> Array:
         """Give each person's offers; shape (K, n)."""
         position = self.direction @ clip_features(people.features).astype(float) + self.phase
-        stripe, offers = (
-            np.floor(position).astype(int) % len(self.weights),
-            self.core.offers(people),
-        )
+        stripe = np.floor(position).astype(int) % len(self.weights)
+        offers = self.core.offers(people)
         others = np.minimum(self.others.take(stripe, axis=1) + self.stretch[stripe] * offers, 1)
         weight = (self.weights > 0.5 if self.constraints.binary else self.weights)[stripe] * 1.0
         return np.minimum((1 - weight) * offers + weight * others, 1)

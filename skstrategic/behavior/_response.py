@@ -40,9 +40,8 @@ class MixtureResponse(ResponseModel):
     def untrained(cls, sample: Sample, stated: ChoiceMixture) -> "MixtureResponse":
         """Start from vague beliefs, and from whatever the user has stated."""
         known = Stated(stated._known_cost(sample.grid), stated.sharpness)
-        return cls(
-            clone(stated), {0: Mixture.untrained(sample[: _most_rows(sample, known)], known)}
-        )
+        mixture = Mixture.untrained(sample[: _most_rows(sample, known)], known)
+        return cls(clone(stated), {0: mixture})
 
     @property
     def since(self) -> int:
@@ -150,11 +149,8 @@ class MixtureResponse(ResponseModel):
         # Among several new rounds, a change may have come part of the way through.
         since = (first_new + int(sample.round.max()) + 1) // 2
         latest = sample[sample.round >= since]
-        if (
-            len(latest)
-            and old.incentivised.any()
-            and reports_depart(self.logged_reports(latest), latest)
-        ):
+        comparable = len(latest) and old.incentivised.any()
+        if comparable and reports_depart(self.logged_reports(latest), latest):
             fresh = refitted(before.unsettled(), latest, rng)
             apart = before.log_likelihood(old) + fresh.log_likelihood(latest)
             gain = apart - pooled.log_likelihood(old + latest)
