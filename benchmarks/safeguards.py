@@ -35,6 +35,7 @@ SWITCHES = {
     "_solvers/selection.py": [
         ("hurdle", "settings.form.hurdle * stake", "0 * stake", "do_not_churn"),
         ("max_loss", "least >= -allowed", "True", "lower_max_loss"),
+        ("doubt at stake", "earned, search.information,", "earned,", "within_two_rounds"),
         ("logged outcomes", "if logged is None", "if True", "cannot_learn"),
     ],
     "_solvers/exploration.py": [

@@ -82,7 +82,8 @@ class StrategicPolicyLearner(BaseLearner):
         Step size for the policy network. None means 0.03, or 0.1 under ``"spg"``.
     max_loss : float, default=0.05
         The most that a round, lottery included, may plausibly earn below the policy last logged,
-        as a share of the value at stake: what the best policy found earns beyond treating nobody.
+        as a share of the value at stake: what the best policy found earns beyond treating nobody,
+        or what settling the doubt would add, if that is more.
         Rules such as ``max_treated`` come first. ``"spg"`` has no such guard.
     exploration : float, default=1.0
         How much value the lottery of ``offers(..., explore="auto")`` spends, as a multiple of what

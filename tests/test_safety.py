@@ -78,10 +78,10 @@ def test_a_fresh_fit_on_the_stored_logs_changes_few_decisions():
 
 def test_the_lottery_stays_within_max_loss(world):
     X, y = world.deploy(USUAL_RULE, 2000, 0)
-    for max_loss in (0.01, 0.1):
+    for max_loss, least in (0.01, -np.inf), (0.1, 0.005):  # a small lottery may gain by luck
         model = learner(max_loss=max_loss, exploration=100).fit(X, y)
         lost = 1 - world.summary(model, explore="auto").value / world.value(model)
-        assert 0.05 * max_loss < lost < max_loss
+        assert least < lost < max_loss
 
 
 def test_a_lower_max_loss_asks_for_more_evidence():

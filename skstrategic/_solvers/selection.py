@@ -58,7 +58,7 @@ def select(
     priced = objective.priced(prices, incumbent) if prices else objective
     validation, training = priced[: held_out or None], priced[held_out:]
     rewards = training.gains(search.menus).cautious
-    stake = _stake(objective[held_out:], search.menus, rewards.argmax(axis=0))
+    stake = _stake(objective[held_out:], search, rewards.argmax(axis=0))
     hurdle, shapes = settings.form.hurdle * stake, [kept] if kept else []
     if kept is None and settings.form.readable:
         shapes.append(settings.form.imitation(training.people, incumbent))
@@ -140,9 +140,11 @@ def _with_tuned(
     return policies, slope
 
 
-def _stake(objective: PessimisticObjective, menus: Array, picks: Array) -> float:
-    values = objective.best.menu_values(menus)
-    return max(float(np.mean(at_level(values, picks) - values[0])), _LEAST_STAKE)
+def _stake(objective: PessimisticObjective, search: Search, picks: Array) -> float:
+    """Count what knowing would add, or a learner that treats nobody could not afford to look."""
+    values = objective.best.menu_values(search.menus)
+    earned = float(np.mean(at_level(values, picks) - values[0]))
+    return max(earned, search.information, _LEAST_STAKE)
 
 
 def _verdicts(policies: list[MenuPolicy], objective: PessimisticObjective) -> Array:
