@@ -51,20 +51,22 @@ def test_a_good_incumbent_is_left_nearly_alone(little_to_gain):
     X, y = population.deploy(USUAL_RULE, 3000, 0)
     shown, least = [offers(USUAL_RULE, X, manipulable="band")], 0.95 * population.value(USUAL_RULE)
     model.fit(X, y)
-    for t in range(1, 6):
+    for t in range(5):
+        if t:
+            run(model, population, 1, 3000, first=t)
         assert population.summary(model, explore="auto").value > least
         shown.append(offers(model, X))
-        run(model, population, 1, 3000, first=t)
     assert np.mean(np.abs(np.diff(shown, axis=0)).max(axis=2) > 0.25) < 0.12
 
 
 def test_offers_do_not_churn_in_a_steady_world():
-    population, shown = ladder(start=irregular_start, faking=0.5, noise=2), []
+    population = ladder(start=irregular_start, faking=0.5, noise=2)
     X, y = population.deploy("pilot", 3000, 0)
     model = learner().fit(X, y)
-    for t in range(1, 6):
-        shown.append(offers(model, X))
+    shown = [offers(model, X)]
+    for t in range(1, 5):
         run(model, population, 1, first=t)
+        shown.append(offers(model, X))
     assert np.mean(np.abs(np.diff(shown, axis=0)).max(axis=2) > 0.25) < 0.005
 
 

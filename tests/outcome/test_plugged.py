@@ -231,7 +231,7 @@ def test_the_evaluator_uses_the_models_that_it_is_given(world, pilot):
 def test_folds_and_confidence_can_be_chosen(world, pilot):
     X, y = (part[:1200] for part in pilot)
     by_age = list(GroupKFold(3).split(X, groups=X.age.round(1)))
-    found = [policy_value(TOP_ONLY, X, y, cv=cv) for cv in (2, 4, KFold(2), by_age)]
+    found = [policy_value(TOP_ONLY, X, y, cv=cv) for cv in (2, 3, KFold(2), by_age)]
     assert len({each.value for each in found}) == 4
     np.testing.assert_allclose([each.value for each in found], world.value(TOP_ONLY), rtol=0.1)
     narrow = policy_value(TOP_ONLY, X, y, confidence_level=0.5).interval
