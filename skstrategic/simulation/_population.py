@@ -361,9 +361,9 @@ class Population:
             return [value]
         if not np.iterable(value):
             return [value] * len(self.manipulable)
-        if len(list(value)) != len(self.manipulable):
+        if len(entries := list(value)) != len(self.manipulable):
             raise ValueError(f"{name}={value!r} needs an entry for each of {self.manipulable}.")
-        return list(value)
+        return entries
 
     @cached_property
     def _lattice(self) -> Lattice:
